@@ -1,0 +1,1 @@
+"""The shipped schemes, one folder per name and version."""

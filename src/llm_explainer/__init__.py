@@ -1,0 +1,33 @@
+"""Explain a text classifier's decision, and measure how faithful the explanation is."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from llm_explainer.api.explain import explain, explain_each, replay
+    from llm_explainer.classifiers.loading import load_classifier
+    from llm_explainer.core.errors import ExplainerError
+    from llm_explainer.core.explanation import Explanation
+
+__all__ = ["ExplainerError", "Explanation", "explain", "explain_each", "load_classifier", "replay"]
+
+# Loaded on first use, so that `--help` and the pytest plugin start at once.
+_HOMES = {
+    "explain": "api.explain",
+    "explain_each": "api.explain",
+    "replay": "api.explain",
+    "load_classifier": "classifiers.loading",
+    "ExplainerError": "core.errors",
+    "Explanation": "core.explanation",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

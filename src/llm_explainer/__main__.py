@@ -1,0 +1,5 @@
+import sys
+
+from llm_explainer.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,119 @@
+"""Explaining one text: live, recorded or replayed."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Unpack
+
+from llm_explainer.api import methods as by_name
+from llm_explainer.api.explainer import Speaker, check_affordable, explain_with
+from llm_explainer.api.options import REPLAYABLE, Options, PathLike, Settings
+from llm_explainer.classifiers.loading import DEFAULT_MODEL, Model, load_classifier
+from llm_explainer.core.classifier import Classifier
+from llm_explainer.core.errors import InputError
+from llm_explainer.core.example import TextInput
+from llm_explainer.core.explanation import Explanation
+from llm_explainer.core.probe import Probe, silent
+from llm_explainer.engine.cassette import Cassette, as_exchanges, check_writable
+from llm_explainer.engine.scheme import Scheme, shipped
+from llm_explainer.engine.tape import Player, Recorder
+from llm_explainer.llm.budget import Budget
+from llm_explainer.llm.connect import connect
+from llm_explainer.methods.registry import METHODS
+
+
+def explain(
+    text: str, model: Model | None = None, method: PathLike = by_name.DEFAULT_METHOD, **options: Unpack[Options]
+) -> Explanation:
+    """Explain the classifier's decision on `text` by one method, and score the explanation.
+
+    `model` is anything that `load_classifier` takes; one given by name or folder stays loaded.
+    `method` is a baseline, a scheme as NAME or NAME@VERSION, or a scheme's folder.
+    """
+    if not isinstance(method, str | os.PathLike):
+        raise InputError("explain takes one method; explain_each takes several")
+    return explain_each(text, model, [method], **options)[0]
+
+
+def explain_each(
+    text: str, model: Model | None = None, methods: Sequence[PathLike] | None = None, **options: Unpack[Options]
+) -> list[Explanation]:
+    """Like `explain` for several methods, which share their units, the classifier's answers and one cap.
+
+    By default: the default scheme, SHAP, and IG or, for a classifier without gradients, occlusion.
+    """
+    settings = Settings.of(options)
+    call = settings.call
+    names = methods.split(",") if isinstance(methods, str) else methods
+    chosen = by_name.choose([by_name.DEFAULT_METHOD] if names is None else names)
+    by_name.check_criteria(chosen, call.criteria)
+    unit = call.unit or by_name.default_unit(chosen)
+    source = TextInput.checked({"text": text, "pair": call.pair, "unit": unit, "by_windows": call.windows}, "bad input")
+    if call.record:
+        check_writable(call.record)
+
+    classifier = _classifier(model, settings)
+    probe = Probe.aimed(classifier, classifier.encode(source), call.target)
+    if methods is None:
+        chosen += by_name.default_baselines(probe.example.classifier)
+    by_name.check_abilities(chosen, probe.example.classifier)
+    with ExitStack() as resources:
+        speaker = _speaker(by_name.schemes_in(chosen), probe, settings, resources)
+        explanations = [explain_with(method, probe, speaker, settings) for method in chosen]
+    if call.record and isinstance(classifier, Recorder):
+        Cassette(
+            cassette=1,
+            llm=speaker.name if speaker else None,
+            methods=tuple(method if isinstance(method, str) else method.identity for method in chosen),
+            options=settings.replayable(),
+            example=probe.example,
+            exchanges=as_exchanges(classifier.conversation),
+            answers=dict(sorted(classifier.answers.items())),
+        ).save(call.record)
+    return explanations
+
+
+def replay(cassette: PathLike, methods: Sequence[PathLike] | None = None) -> list[Explanation]:
+    """Run a cassette's text, methods and options again, with no network, key or model."""
+    recorded = Cassette.load(Path(cassette))
+    if methods is None:
+        methods = recorded.methods
+        for name in methods:  # a cassette does not get to choose which folders are read
+            if name not in METHODS and name.partition("@")[0] not in shipped():
+                raise InputError(f"{cassette} was recorded with the scheme folder {name!r}; name it with --method")
+    source = recorded.example.source
+    options: Any = {name: value for name, value in recorded.options.items() if name in REPLAYABLE}
+    options |= {"pair": source.pair, "unit": source.unit, "windows": source.by_windows, "replay": cassette}
+    if not by_name.schemes_in(by_name.choose(methods)):
+        options.pop("criteria", None)
+    return explain_each(source.text, None, methods, **options)
+
+
+def _classifier(model: Model | None, settings: Settings) -> Classifier:
+    call = settings.call
+    if call.replay:
+        player = Player(call.replay)
+        if isinstance(model, str | os.PathLike):
+            player.expect("the model", player.cassette.example.classifier.name, os.fspath(model))
+        return player
+    (call.progress or silent)("loading the classifier (a first use downloads it)")
+    classifier = load_classifier(
+        DEFAULT_MODEL if model is None else model, device=settings.llm.device, labels=call.labels
+    )
+    return Recorder(classifier) if call.record else classifier
+
+
+def _speaker(schemes: list[Scheme], probe: Probe, settings: Settings, resources: ExitStack) -> Speaker | None:
+    if not schemes:
+        return None
+    tape = probe.classifier
+    if isinstance(tape, Player):
+        if settings.llm.llm:
+            tape.expect("the LLM", tape.cassette.llm, settings.llm.llm_name)
+        return Speaker(str(tape.cassette.llm), tape)
+    (settings.call.progress or silent)(f"preparing {settings.llm.llm_name}")
+    llm = connect(settings.llm, Budget(settings.llm.max_cost))
+    resources.callback(llm.layers.store.close)
+    check_affordable(schemes, probe, llm, settings)
+    return Speaker(llm.name, tape.listening_to(llm) if isinstance(tape, Recorder) else llm, llm.layers.store)

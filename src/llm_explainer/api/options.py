@@ -1,0 +1,93 @@
+"""The options of `explain`, and their division among the layers that use them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+from pydantic import Field, StrictInt
+
+from llm_explainer.core.classifier import Baseline
+from llm_explainer.core.errors import InputError
+from llm_explainer.core.example import UnitKind
+from llm_explainer.core.probe import Progress
+from llm_explainer.core.records import MAX_FILE_BYTES, Record
+from llm_explainer.llm.connect import LLMSettings
+from llm_explainer.methods.settings import MethodSettings
+
+PathLike = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """docs/explaining.md describes each. None means the default."""
+
+    pair: str | None
+    unit: UnitKind | None
+    target: str | int | None
+    labels: Sequence[str] | None
+    windows: bool
+    device: str | None
+    criteria: str | None
+    score: bool
+    exact: bool
+    seed: int
+    max_calls: int
+    ig_steps: int | Literal["auto"]
+    ig_baseline: Baseline
+    llm: str | None
+    base_url: str | None
+    api_key_env: str | None
+    price: str | float | Sequence[float] | None
+    context: int | None
+    profiles: PathLike | None
+    max_cost: float
+    timeout: float
+    repeat: int
+    cache: bool
+    cache_dir: PathLike | None
+    record: PathLike | None
+    replay: PathLike | None
+    progress: Progress | None
+
+
+class CallSettings(Record):
+    pair: str | None = None
+    unit: UnitKind | None = None
+    target: str | StrictInt | None = None
+    labels: tuple[str, ...] | None = None
+    windows: bool = False
+    criteria: str | None = Field(None, max_length=MAX_FILE_BYTES)
+    score: bool = True
+    exact: bool = False
+    record: Path | None = None
+    replay: Path | None = None
+    progress: Progress | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    call: CallSettings
+    method: MethodSettings
+    llm: LLMSettings
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Settings":
+        given = {name: value for name, value in options.items() if value is not None}
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise InputError(f"unknown option {min(unknown)!r}")
+        if "record" in given and "replay" in given:
+            raise InputError("record and replay exclude each other")
+
+        def part(kind: Any) -> Any:
+            return kind.checked({name: given[name] for name in kind.model_fields if name in given}, "bad option")
+
+        return cls(part(CallSettings), part(MethodSettings), part(LLMSettings))
+
+    def replayable(self) -> dict[str, Any]:
+        """The options that shape the result and that the example does not already hold."""
+        call = self.call.model_dump(include=set(REPLAYABLE), exclude_defaults=True)
+        return call | self.method.model_dump()
+
+
+REPLAYABLE = ("target", "criteria", "score", "exact", *MethodSettings.model_fields)

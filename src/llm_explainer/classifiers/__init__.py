@@ -1,0 +1,1 @@
+"""The kinds of classifier that can be explained."""

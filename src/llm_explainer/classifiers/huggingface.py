@@ -1,0 +1,85 @@
+"""A Hugging Face sequence classifier, masked on token ids. Several windows vote by their mean logits."""
+
+from typing import Any
+
+import numpy as np
+
+from llm_explainer.classifiers import checkpoint
+from llm_explainer.classifiers.network import Network, Row, Slope
+from llm_explainer.classifiers.pretrained import choose_device
+from llm_explainer.classifiers.tokenisation import Tokeniser
+from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks, log_odds_slope
+from llm_explainer.core.errors import InputError
+from llm_explainer.core.example import NO_UNIT, Example, Removal, TextInput, Window
+
+
+class HuggingFaceClassifier(Classifier):
+    def __init__(self, name: str, model: Any, tokenizer: Any, device: str | None = None) -> None:
+        """Takes `model` over: it is moved, frozen and set to evaluation."""
+        checkpoint.check_tokenizer(name, model, tokenizer)
+        model = model.to(choose_device(device)).float()
+        self.info = checkpoint.describe(name, model, tokenizer)
+        self.tokeniser = Tokeniser(tokenizer, checkpoint.token_limit(model, tokenizer))
+        self.network = Network(model, uses_type_ids="token_type_ids" in tokenizer.model_input_names)
+        self._baseline_ids = {"pad": tokenizer.pad_token_id, "mask": tokenizer.mask_token_id}
+        # A model without special tokens still needs one to read when every unit is deleted.
+        self._empty_row = np.array([[tokenizer.bos_token_id or tokenizer.eos_token_id or 0], [0]])
+
+    def encode(self, source: TextInput) -> Example:
+        return self.tokeniser.encode(source, self.info)
+
+    def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
+        answers = [self._window_logits(window, masks, removal) for window in example.windows]
+        return np.asarray(np.mean(answers, axis=0))
+
+    def _window_logits(self, window: Window, masks: Masks, removal: Removal) -> Floats:
+        row, removed = _row(window), _by_position(window, masks, special=False)
+        # Masks that differ only in another window are one input here.
+        first_seen: dict[bytes, int] = {}
+        places = [first_seen.setdefault(mask.tobytes(), len(first_seen)) for mask in removed]
+        distinct = removed[np.unique(places, return_index=True)[1]]
+        if removal == "delete":
+            rows = [self._empty_row if mask.all() else row[:, ~mask] for mask in distinct]
+        else:
+            stacked = np.repeat(row[None], len(distinct), axis=0)
+            stacked[:, 0][distinct] = self._baseline_ids["mask"]
+            rows = list(stacked)
+        return self.network.logits(rows)[places]
+
+    def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
+        if baseline == "mask" and not self.info.mask_token:
+            raise InputError(f"{self.info.name} has no mask token to use as a baseline")
+
+        def run(slope: Slope | None) -> list[tuple[Floats, Floats]]:
+            return [
+                self.network.blend(_row(w), _by_position(w, keep, special=1), self._baseline_ids[baseline], slope)
+                for w in example.windows
+            ]
+
+        if target is None:
+            return np.mean([logits for logits, _ in run(None)], axis=0), np.empty((len(keep), 0))
+        # The slope belongs to the windows' mean, which only a pass over all of them can give.
+        overall = self.blend(example, keep, baseline, None)[0] if len(example.windows) > 1 else None
+        answers = run(lambda logits: log_odds_slope(self.info, logits if overall is None else overall, target))
+        return np.mean([logits for logits, _ in answers], axis=0), _by_unit(example, [g for _, g in answers])
+
+    def attention(self, example: Example) -> Floats:
+        weights = [self.network.attention(_row(window))[None] for window in example.windows]
+        return _by_unit(example, weights).ravel()
+
+
+def _row(window: Window) -> Row:
+    return np.array([window.ids, window.type_ids], dtype=np.int64)
+
+
+def _by_position(window: Window, by_unit: Any, special: float) -> Any:
+    owners = np.array(window.owners)
+    return np.where(owners == NO_UNIT, special, by_unit[:, owners])
+
+
+def _by_unit(example: Example, by_window: list[Floats]) -> Floats:
+    """Sums over each unit's positions, and averages over windows."""
+    totals = np.zeros((len(example.units) + 1, len(by_window[0])))  # NO_UNIT lands in the spare last row
+    for window, values in zip(example.windows, by_window, strict=True):
+        np.add.at(totals, list(window.owners), values.T)
+    return totals[:-1].T / len(by_window)

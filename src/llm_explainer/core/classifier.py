@@ -1,0 +1,77 @@
+"""What every classifier offers, and the arithmetic on its logits."""
+
+from abc import ABC, abstractmethod
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from llm_explainer.core.errors import InputError
+from llm_explainer.core.example import ClassifierInfo, Example, Removal, TextInput
+
+Floats = NDArray[np.float64]
+Masks = NDArray[np.bool_]  # one row per copy of the text; True removes that unit
+Baseline = Literal["pad", "mask"]
+
+
+class Classifier(ABC):
+    @abstractmethod
+    def encode(self, source: TextInput) -> Example:
+        """Tokenise once, and cut into units."""
+
+    @abstractmethod
+    def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
+        """One row of logits per mask, one column per label."""
+
+    def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
+        """Logits with each unit's embedding blended with the baseline's (`keep` 1 is the unit itself).
+
+        Also the gradient of the target's log-odds with respect to `keep`; with no target, it has no columns.
+        """
+        raise InputError(f"{example.classifier.name} has no gradients")
+
+    def attention(self, example: Example) -> Floats:
+        """The attention that the pooled position pays each unit in the last layer."""
+        raise InputError(f"{example.classifier.name} has no attention weights")
+
+
+def log_odds(info: ClassifierInfo, logits: Floats, target: int) -> Floats:
+    """logit(probability of the target), without passing through a probability that may round to 1."""
+    if info.activation == "sigmoid":
+        return logits[..., target]
+    rivals: Floats = np.logaddexp.reduce(np.delete(logits, target, axis=-1), axis=-1)
+    return logits[..., target] - rivals
+
+
+def log_odds_slope(info: ClassifierInfo, logits: Floats, target: int) -> Floats:
+    """The derivative of `log_odds` with respect to each logit."""
+    slope = np.zeros_like(logits)
+    if info.activation == "softmax":
+        rivals = logits[..., [target]] - log_odds(info, logits, target)[..., None]
+        slope = -np.exp(np.minimum(logits - rivals, 0))
+    slope[..., target] = 1
+    return slope
+
+
+def probability(info: ClassifierInfo, logits: Floats, target: int) -> Floats:
+    return np.exp(-np.logaddexp(0, -log_odds(info, logits, target)))
+
+
+def chooses(info: ClassifierInfo, logits: Floats, target: int) -> Masks:
+    """Whether the classifier decides for the target."""
+    chosen = logits[..., target] >= 0 if info.activation == "sigmoid" else logits.argmax(axis=-1) == target
+    return np.asarray(chosen)
+
+
+def find_label(info: ClassifierInfo, wanted: str | int) -> int:
+    """A label's number, from its exact name, its name in another case, or its number."""
+    if isinstance(wanted, str):
+        if wanted in info.labels:
+            return info.labels.index(wanted)
+        alike = [n for n, label in enumerate(info.labels) if label.casefold() == wanted.casefold()]
+        if len(alike) == 1:
+            return alike[0]
+    if str(wanted).isdecimal() and int(wanted) < len(info.labels):
+        return int(wanted)
+    known = ", ".join(f"{n} ({label})" for n, label in enumerate(info.labels))
+    raise InputError(f"unknown label {wanted!r}; the labels are {known}")

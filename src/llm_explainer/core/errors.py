@@ -1,0 +1,43 @@
+"""Errors, sorted by who must act. Each message names its cause and can be shown as it is."""
+
+
+class ExplainerError(Exception):
+    """Base of every error that this package raises on purpose."""
+
+    exit_code = 1
+
+
+class InputError(ExplainerError, ValueError):
+    """The user must change a text, an option or a file."""
+
+    exit_code = 2
+
+
+class ClassifierError(ExplainerError):
+    """The classifier cannot be loaded, or gave an answer that cannot be used."""
+
+
+class LLMError(ExplainerError):
+    """The LLM failed, refused or was cut off."""
+
+
+class AccountError(LLMError):
+    """The key or the quota is at fault, so no other request can succeed either."""
+
+
+class BudgetError(ExplainerError):
+    """Going on could cost more than the user allowed."""
+
+    exit_code = 3
+
+
+class ReplayMismatch(ExplainerError):
+    """A replay asked for something that its cassette does not hold."""
+
+    exit_code = 4
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, short enough to quote in one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300] if lines else type(error).__name__

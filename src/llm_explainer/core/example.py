@@ -1,0 +1,84 @@
+"""A text as one classifier reads it."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from llm_explainer.core.records import Record
+
+UnitKind = Literal["token", "word", "sentence"]
+Removal = Literal["mask", "delete"]
+Ability = Literal["gradients", "attention"]
+
+NO_UNIT = -1
+MAX_CHARACTERS = 1_000_000
+MAX_UNITS = 10_000
+
+
+class ClassifierInfo(Record):
+    name: str
+    labels: tuple[str, ...] = Field(min_length=1)
+    activation: Literal["softmax", "sigmoid"]
+    mask_token: str | None = None
+    abilities: tuple[Ability, ...] = ()
+    revision: str | None = None
+    device: str | None = None
+
+    @property
+    def removals(self) -> tuple[Removal, ...]:
+        """The ways in which a unit can be removed; methods use the first."""
+        return ("mask", "delete") if self.mask_token else ("delete",)
+
+
+class Span(Record):
+    """`text` is `[start:end]` of the user's text, or of the second text of a pair if `segment` is 1."""
+
+    text: str
+    start: int = Field(ge=0)
+    end: int = Field(ge=0)
+    segment: Literal[0, 1] = 0
+
+
+class Window(Record):
+    """One input of a neural classifier. `owners` is each position's unit, or NO_UNIT for special tokens."""
+
+    ids: tuple[int, ...]
+    type_ids: tuple[int, ...]
+    owners: tuple[int, ...]
+
+    @model_validator(mode="after")
+    def _aligned(self) -> Self:
+        if not len(self.ids) == len(self.type_ids) == len(self.owners) > 0:
+            raise ValueError("ids, type_ids and owners must have the same length, above zero")
+        return self
+
+
+class TextInput(Record):
+    """What the user asks to have explained."""
+
+    text: str = Field(max_length=MAX_CHARACTERS)
+    pair: str | None = Field(None, max_length=MAX_CHARACTERS)
+    unit: UnitKind = "word"
+    by_windows: bool = False
+
+    @model_validator(mode="after")
+    def _not_blank(self) -> Self:
+        for name, text in zip(("text", "pair's second text"), self.segments, strict=False):
+            if not text.strip():
+                raise ValueError(f"the {name} is empty")
+        return self
+
+    @property
+    def segments(self) -> tuple[str, ...]:
+        return (self.text,) if self.pair is None else (self.text, self.pair)
+
+
+class Example(Record):
+    """`spellings` names each unit for an LLM: for token units, as the tokenizer writes it."""
+
+    classifier: ClassifierInfo
+    source: TextInput
+    units: tuple[Span, ...]
+    spellings: tuple[str, ...]
+    unread: tuple[Span, ...] = ()
+    windows: tuple[Window, ...] = ()

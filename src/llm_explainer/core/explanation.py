@@ -1,0 +1,116 @@
+"""The one record that every method returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from llm_explainer.core.example import ClassifierInfo, Span, UnitKind
+from llm_explainer.core.records import Record
+
+Scores = Sequence[float | None]
+
+
+class Unit(Span):
+    """A positive score supports the target. A score that never came is None."""
+
+    score: float | None
+
+
+class Metrics(Record):
+    """An AOPC over no units is None, and so is `flip` if the decision never changes."""
+
+    aopc: float | None
+    aopc_positive: float | None
+    aopc_negative: float | None
+    comprehensiveness: float
+    sufficiency: float
+    gap: float
+    flip: int | None
+
+
+class ByRemoval(Record):
+    """`masking` is None for a classifier without a mask token."""
+
+    masking: Metrics | None = None
+    deletion: Metrics
+
+
+class Faithfulness(ByRemoval):
+    steps: Literal["exact", "grid"]
+    random_floor: ByRemoval
+
+
+class Signs(Record):
+    positive: int
+    negative: int
+    zero: int
+    missing: int
+
+    @classmethod
+    def of(cls, scores: Scores) -> "Signs":
+        given = [score for score in scores if score is not None]
+        return cls(
+            positive=sum(score > 0 for score in given),
+            negative=sum(score < 0 for score in given),
+            zero=given.count(0),
+            missing=len(scores) - len(given),
+        )
+
+
+class Conversation(Record):
+    """What an LLM did. `faults` counts its mistakes by kind, `corrections` the requests to mend them."""
+
+    llm: str
+    answered_by: tuple[str, ...]
+    scheme: str
+    scheme_digest: str
+    requests: int
+    cached_requests: int
+    input_tokens: int
+    output_tokens: int
+    probes: int
+    corrections: int
+    faults: dict[str, int]
+    answers: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """A method's own part of an Explanation."""
+
+    scores: Scores
+    details: dict[str, float | int | str] = field(default_factory=dict)
+    usd: float = 0.0
+    conversation: Conversation | None = None
+
+
+class Explanation(Record):
+    format: Literal[1] = 1
+    method: str
+    target: str
+    target_index: int
+    probability: float
+    predicted: str
+    text: str
+    pair: str | None
+    unit: UnitKind
+    units: tuple[Unit, ...]
+    unread: tuple[Span, ...]
+    windows: int
+    signs: Signs
+    faithfulness: Faithfulness | None
+    classifier_calls: int
+    usd: float
+    details: dict[str, float | int | str]
+    conversation: Conversation | None
+    classifier: ClassifierInfo
+    seed: int
+
+    @property
+    def scores(self) -> list[float | None]:
+        return [unit.score for unit in self.units]
+
+    def _repr_html_(self) -> str:
+        from llm_explainer.report.notebook import to_html
+
+        return to_html(self)

@@ -1,0 +1,104 @@
+"""One text, one classifier and one target: all that a method or a metric sees."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from llm_explainer.core import classifier as arithmetic
+from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks
+from llm_explainer.core.errors import ClassifierError
+from llm_explainer.core.example import Example, Removal
+
+Progress = Callable[[str], None]
+_Key = tuple[Removal | None, bytes]
+
+MASKS_PER_CALL = 128
+
+
+def silent(_message: str) -> None:
+    """The Progress that shows nothing."""
+
+
+@dataclass
+class Probe:
+    """Runs each distinct mask once, however many methods and metrics ask for it."""
+
+    classifier: Classifier
+    example: Example
+    target: int = 0
+    progress: Progress = silent
+    _answers: dict[_Key, Floats] = field(default_factory=dict)
+    _asked: set[_Key] = field(default_factory=set)
+    _other_passes: int = 0
+
+    @classmethod
+    def aimed(cls, classifier: Classifier, example: Example, target: str | int | None) -> "Probe":
+        """A probe for the named label, or by default for the predicted one."""
+        if target is not None:
+            return cls(classifier, example, arithmetic.find_label(example.classifier, target))
+        probe = cls(classifier, example)
+        return replace(probe, target=int(probe.original().argmax()))
+
+    def fork(self, progress: Progress = silent) -> "Probe":
+        """The same answers, with a count of calls that starts at zero."""
+        return replace(self, progress=progress, _asked=set(), _other_passes=0)
+
+    @property
+    def size(self) -> int:
+        return len(self.example.units)
+
+    @property
+    def calls(self) -> int:
+        """Passes that this probe's user would need alone. A backward pass counts as one more."""
+        return len(self._asked) + self._other_passes
+
+    def masks(self, index_lists: Sequence[Iterable[int]]) -> Masks:
+        masks = np.zeros((len(index_lists), self.size), dtype=bool)
+        for mask, indices in zip(masks, index_lists, strict=True):
+            mask[list(indices)] = True
+        return masks
+
+    def original(self) -> Floats:
+        logits: Floats = self.logits(self.masks([()]))[0]
+        return logits
+
+    def logits(self, masks: Masks, removal: Removal | None = None) -> Floats:
+        removal = removal or self.example.classifier.removals[0]
+        keys: list[_Key] = [
+            (removal if removes else None, packed.tobytes())
+            for removes, packed in zip(np.count_nonzero(masks, axis=1), np.packbits(masks, axis=1), strict=True)
+        ]
+        new = list({key: row for row, key in enumerate(keys) if key not in self._answers}.values())
+        for start in range(0, len(new), MASKS_PER_CALL):
+            rows = new[start : start + MASKS_PER_CALL]
+            answers = self._finite(self.classifier.logits(self.example, masks[rows], removal))
+            self._answers.update((keys[row], answer) for row, answer in zip(rows, answers, strict=True))
+            self._asked.update(keys[row] for row in rows)
+            self.progress(f"{self.calls} classifier calls")
+        self._asked.update(keys)
+        return np.array([self._answers[key] for key in keys]).reshape(-1, len(self.example.classifier.labels))
+
+    def blend(self, keep: Floats, baseline: Baseline, *, gradients: bool) -> tuple[Floats, Floats]:
+        logits, slopes = self.classifier.blend(self.example, keep, baseline, self.target if gradients else None)
+        self._other_passes += len(keep) * (2 if gradients else 1)
+        self.progress(f"{self.calls} classifier calls")
+        return self._finite(logits), self._finite(slopes)
+
+    def attention(self) -> Floats:
+        self._other_passes += 1
+        return self._finite(self.classifier.attention(self.example))
+
+    def log_odds(self, logits: Floats) -> Floats:
+        return arithmetic.log_odds(self.example.classifier, logits, self.target)
+
+    def probability(self, logits: Floats) -> Floats:
+        return arithmetic.probability(self.example.classifier, logits, self.target)
+
+    def chooses(self, logits: Floats) -> Masks:
+        return arithmetic.chooses(self.example.classifier, logits, self.target)
+
+    def _finite(self, values: Floats) -> Floats:
+        if not np.isfinite(values).all():
+            raise ClassifierError(f"{self.example.classifier.name} answered with NaN or infinity")
+        return values

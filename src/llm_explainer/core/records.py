@@ -1,0 +1,66 @@
+"""The base of our validated records, and reading them from users' files."""
+
+import hashlib
+import json
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from llm_explainer.core.errors import InputError, first_line
+
+MAX_FILE_BYTES = 1_000_000
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def checked(cls, data: Any, source: str) -> Self:
+        """Validate what a user gave, with a one-line error that starts with `source`."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise InputError(f"{source}: {first_problem(error)}") from None
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    place = ".".join(str(part) for part in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ").replace("Extra inputs are not permitted", "unknown")
+    return f"{place}: {message}" if place else message
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+        if len(data) > limit:
+            raise InputError(f"{path} is larger than the limit of {limit:,} bytes")
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_toml(path: Path) -> Any:
+    return _parse(path, read_text(path), tomllib.loads, "TOML")
+
+
+def read_json(path: Path, limit: int) -> Any:
+    return _parse(path, read_text(path, limit), json.loads, "JSON")
+
+
+def _parse(path: Path, text: str, loads: Callable[[str], Any], language: str) -> Any:
+    try:
+        return loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid {language}: {first_line(error)}") from None
+
+
+def digest(*parts: Any) -> str:
+    # Keys stay unsorted: the order of a schema's properties changes an LLM's reply.
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""The conversation in which an LLM probes a classifier."""

@@ -1,0 +1,144 @@
+"""A scheme is data: a folder with its steps and templates."""
+
+import re
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from llm_explainer.core.errors import InputError
+from llm_explainer.core.example import UnitKind
+from llm_explainer.core.records import Record, digest, read_text, read_toml
+from llm_explainer.engine.templates import MAX_TEMPLATE_BYTES, Templates
+
+SCHEME_FILE = "scheme.toml"
+TemplateName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+
+
+class Say(Record):
+    """Adds a message, and waits for no reply."""
+
+    kind: Literal["say"]
+    role: Literal["developer", "user"] = "user"
+    template: TemplateName
+
+
+class Replied(Record):
+    template: TemplateName
+    max_tokens: int = Field(gt=0, le=128_000)
+    max_tokens_per_unit: int = Field(0, ge=0, le=1000)
+
+    def cap(self, units: int) -> int:
+        return self.max_tokens + self.max_tokens_per_unit * units
+
+
+class Ask(Replied):
+    """A question answered in prose, kept in the result under `name`."""
+
+    kind: Literal["ask"]
+    name: str = Field(pattern=r"^\w+$")
+
+
+class ProbeEach(Replied):
+    """The LLM masks every unit alone."""
+
+    kind: Literal["probe-each"]
+
+
+class ProbeRounds(Replied):
+    """The LLM masks lists of its own choice, never the same twice."""
+
+    kind: Literal["probe-rounds"]
+    rounds: int = Field(ge=1, le=100)
+    min_lists: int = Field(ge=1)
+    max_lists: int = Field(ge=1, le=1000)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min_lists > self.max_lists:
+            raise ValueError("min_lists is above max_lists")
+        return self
+
+
+class Attribute(Replied):
+    """The LLM scores `batch` units at a time, each batch branching from the same history."""
+
+    kind: Literal["attribute"]
+    batch: int = Field(ge=1)
+
+
+Step = Annotated[Say | Ask | ProbeEach | ProbeRounds | Attribute, Field(discriminator="kind")]
+
+
+class Definition(Record):
+    format: Literal[1]
+    description: str
+    unit: UnitKind | None = None
+    sampling: dict[Literal["temperature", "presence_penalty", "frequency_penalty"], float] = Field(default_factory=dict)
+    max_corrections: int = Field(2, ge=0, le=10)
+    tool_template: TemplateName = "tool.j2"
+    result_template: TemplateName = "result.j2"
+    correction_template: TemplateName = "correction.j2"
+    steps: tuple[Step, ...] = Field(max_length=100)
+
+    @model_validator(mode="after")
+    def _ends_with_scores(self) -> Self:
+        if [n for n, step in enumerate(self.steps, 1) if isinstance(step, Attribute)] != [len(self.steps)]:
+            raise ValueError("the last step, and no other, must be of the kind 'attribute'")
+        return self
+
+    @property
+    def probes(self) -> bool:
+        return any(isinstance(step, ProbeEach | ProbeRounds) for step in self.steps)
+
+    def template_names(self) -> list[str]:
+        names = [step.template for step in self.steps] + [self.correction_template]
+        return sorted({*names, *([self.tool_template, self.result_template] if self.probes else [])})
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """`name` is what the user called it, and `identity` says which version that was."""
+
+    name: str
+    identity: str
+    digest: str
+    definition: Definition
+    templates: Templates
+
+
+def shipped() -> dict[str, dict[int, Path]]:
+    """Each shipped scheme's folders by version."""
+    schemes: dict[str, dict[int, Path]] = {}
+    for file in sorted(Path(str(files("llm_explainer.prompts"))).glob(f"*/v*/{SCHEME_FILE}")):
+        schemes.setdefault(file.parent.parent.name, {})[int(file.parent.name[1:])] = file.parent
+    return schemes
+
+
+def find_scheme(name: str) -> Scheme | None:
+    """The scheme called NAME (its newest version), NAME@VERSION, or the one in a folder."""
+    base, at, version = name.partition("@")
+    if versions := shipped().get(base):
+        match = re.fullmatch(r"v?(\d{1,9})", version)
+        number = max(versions) if not at else int(match[1]) if match else None
+        if number is None or number not in versions:
+            raise InputError(f"{base} has no version {version!r}; it has {', '.join(map(str, versions))}")
+        return _load(versions[number], name, f"{base}@{number}")
+    folder = Path(name).expanduser()
+    if folder.name == SCHEME_FILE:
+        folder = folder.parent
+    return _load(folder, name, name) if name and folder.is_dir() else None
+
+
+def _load(folder: Path, name: str, identity: str) -> Scheme:
+    def inside(file: str) -> Path:
+        if (folder / file).is_symlink():  # a stranger's scheme must not send other files to an LLM
+            raise InputError(f"{folder / file} is a link; a scheme's files must be in its folder")
+        return folder / file
+
+    definition = Definition.checked(read_toml(inside(SCHEME_FILE)), str(folder / SCHEME_FILE))
+    sources = {file: read_text(inside(file), MAX_TEMPLATE_BYTES) for file in definition.template_names()}
+    fingerprint = digest(definition.model_dump(exclude_defaults=True), sources)[:16]
+    return Scheme(name, identity, fingerprint, definition, Templates(name, sources))

@@ -1,0 +1,54 @@
+"""The classifier's answer as units are removed one after another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from llm_explainer.core.classifier import Floats, Masks
+from llm_explainer.core.example import Removal
+from llm_explainer.core.probe import Probe
+
+EXACT_UP_TO = 64
+GRID_STEPS = 20
+GRID_POWER = 2.5
+
+Indices = NDArray[np.intp]
+
+
+def grid(size: int) -> Indices:
+    """GRID_STEPS counts from 1 to `size`, closest together at the start, where methods differ most."""
+    rank = np.arange(1, GRID_STEPS + 1)
+    return (rank + np.round((size - GRID_STEPS) * (rank / GRID_STEPS) ** GRID_POWER - 0.49)).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Removes units in `order`, and measures after each count in `steps` (which ends with all of them)."""
+
+    probe: Probe
+    removal: Removal
+    order: Indices
+    steps: Indices
+
+    def falls(self) -> Floats:
+        """The fall in the target's probability after 1, 2, ... n removals, interpolated between steps."""
+        measured = self.probe.probability(self.probe.original()) - self.probe.probability(self._at(self.steps))
+        return np.asarray(np.interp(np.arange(1, len(self.order) + 1), self.steps, measured))
+
+    def flip(self) -> int | None:
+        """The removals that change the decision: the first such step, narrowed by halving."""
+        flipped = np.flatnonzero(self._flipped(self.steps))
+        if not flipped.size:
+            return None
+        low, high = (int(self.steps[flipped[0] - 1]) if flipped[0] else 0), int(self.steps[flipped[0]])
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if self._flipped(np.array([middle]))[0] else (middle, high)
+        return high
+
+    def _flipped(self, counts: Indices) -> Masks:
+        return np.not_equal(self.probe.chooses(self._at(counts)), self.probe.chooses(self.probe.original()))
+
+    def _at(self, counts: Indices) -> Floats:
+        return self.probe.logits(np.argsort(self.order) < counts[:, None], self.removal)

@@ -1,0 +1,1 @@
+"""Chat models, and the cache, retries and budget around them."""

@@ -1,0 +1,66 @@
+"""Greedy decoding that llguidance holds to a form, reusing what the last prompt shares with this one."""
+
+from contextlib import suppress
+from typing import Any
+
+import llguidance
+import llguidance.hf
+import numpy as np
+import torch
+from transformers import AutoModelForCausalLM, DynamicCache
+
+from llm_explainer.classifiers.pretrained import choose_device, loading
+from llm_explainer.core.errors import LLMError
+from llm_explainer.llm.chat import Pieces, shared_length
+
+_TOKENS_PER_READ = 512  # bounds the memory that reading a long prompt takes
+
+
+class Decoder:
+    def __init__(self, name: str, tokenizer: Any, device: str | None) -> None:
+        place = choose_device(device)
+        with loading(name, LLMError):
+            dtype = torch.float32 if place.type == "cpu" else "auto"
+            model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
+            self._vocabulary = llguidance.hf.from_tokenizer(tokenizer)
+        self._model = model.to(place).eval()
+        self._cache = DynamicCache()
+        self._read: list[int] = []
+
+    def write(self, prompt: list[int], pieces: Pieces, max_tokens: int) -> tuple[str, int, bool]:
+        """The reply, its length in tokens, and whether it ended within `max_tokens`."""
+        ids, end, finished = list(prompt), len(prompt) + max_tokens, True
+        with suppress(StopIteration), torch.inference_mode():
+            pattern = next(pieces)
+            while True:
+                start = len(ids)
+                if not (finished := self._extend(ids, pattern, end)):
+                    break
+                pattern = pieces.send(self._vocabulary.decode_str(ids[start:]))
+        reply = ids[len(prompt) : end]
+        return self._vocabulary.decode_str(reply), len(reply), finished
+
+    def _extend(self, ids: list[int], pattern: str, end: int) -> bool:
+        """Append the likeliest tokens up to the first whole match. Forced ones cost no pass of their own."""
+        matcher = llguidance.LLMatcher(self._vocabulary, llguidance.LLMatcher.grammar_from_regex(pattern), log_level=0)
+        while not matcher.is_accepting() and len(ids) < end:
+            chosen = matcher.compute_ff_tokens()
+            if not chosen:
+                allowed = np.flatnonzero(np.frombuffer(matcher.compute_logit_bias(), dtype=np.uint8))
+                best = self._next_logits(ids)[allowed].argmax() if len(allowed) > 1 else 0
+                chosen = [int(allowed[best])]
+            if not matcher.consume_tokens(chosen):
+                raise LLMError(f"constrained decoding failed: {matcher.get_error().splitlines()[0]}")
+            ids += chosen
+        return matcher.is_accepting() and len(ids) <= end
+
+    def _next_logits(self, ids: list[int]) -> Any:
+        shared = shared_length(self._read, ids[:-1])
+        if surplus := len(self._read) - shared:
+            self._cache.crop(-surplus)
+        # If a pass is interrupted, the layers no longer agree, so the next call must start afresh.
+        cache, self._cache, self._read = self._cache, DynamicCache(), []
+        for chunk in torch.tensor([ids[shared:]], device=self._model.device).split(_TOKENS_PER_READ, dim=1):
+            logits = self._model(chunk, cache=cache, use_cache=True, logits_to_keep=1).logits
+        self._cache, self._read = cache, list(ids)
+        return logits[0, -1].float().cpu().numpy()

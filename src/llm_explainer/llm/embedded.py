@@ -1,0 +1,98 @@
+"""An open model that runs in this process. It has no tool calling, so calls are shown to it as plain turns."""
+
+import re
+import threading
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from llm_explainer.classifiers.pretrained import folder_state, loading
+from llm_explainer.core.errors import LLMError
+from llm_explainer.llm.chat import Effort, Form, Message, Reply, Request, ToolCall, Usage
+
+if TYPE_CHECKING:
+    from llm_explainer.llm.decoding import Decoder
+
+DEFAULT_EMBEDDED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_DECODING = 1  # raise when the forms or the decoder change, so that old cached replies are not reused
+_ROLES = {"developer": "system", "user": "user", "assistant": "assistant", "tool": "user"}
+_PLACEHOLDER = "\x00"
+
+
+def embedded_model(name: str, device: str | None) -> "EmbeddedModel":
+    return _loaded(name, device, folder_state(name))
+
+
+@lru_cache(maxsize=1)
+def _loaded(name: str, device: str | None, state: str | None) -> "EmbeddedModel":
+    return EmbeddedModel(name, device, state)
+
+
+class EmbeddedModel:
+    effort: Effort = "least"  # its forms allow no more
+
+    def __init__(self, name: str, device: str | None, state: str | None) -> None:
+        from transformers import AutoConfig, AutoTokenizer
+
+        with loading(name, LLMError):
+            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+            self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            self.context: int = config.get_text_config().max_position_embeddings
+        if not self._tokenizer.chat_template:
+            raise LLMError(f"{name} has no chat template; give an instruction-tuned model")
+        self.name, self._device = name, device
+        self.endpoint = f"embedded:{name}@{state or getattr(config, '_commit_hash', None)}"
+        self._encode = lru_cache(maxsize=4096)(self._token_ids)
+        self._lock = threading.Lock()
+
+    def body(self, request: Request) -> dict[str, Any]:
+        return {"decoding": _DECODING, **request.model_dump(exclude_defaults=True)}
+
+    def count(self, request: Request) -> int:
+        with self._lock:
+            return len(self._prompt(request))
+
+    bound = count
+
+    def check_ready(self) -> None:
+        """Needs no key."""
+
+    def complete(self, request: Request, form: Form) -> Reply:
+        with self._lock:
+            prompt = self._prompt(request)
+            text, written, finished = self._decoder.write(prompt, form.pieces(), request.demands.max_tokens)
+        message = Message(role="assistant", content=text)
+        if (tool := request.demands.tool) and request.demands.call_tool:
+            call = ToolCall(id=f"call_{len(request.messages)}", name=tool.name, arguments=text)
+            message = Message(role="assistant", tool_calls=(call,))
+        return Reply(
+            message=message,
+            model=self.name,
+            finish_reason="stop" if finished else "length",
+            usage=Usage(input=len(prompt), output=written),
+        )
+
+    @cached_property
+    def _decoder(self) -> "Decoder":
+        """The weights load only when a reply is not in the cache."""
+        from llm_explainer.llm.decoding import Decoder
+
+        return Decoder(self.name, self._tokenizer, self._device)
+
+    def _prompt(self, request: Request) -> list[int]:
+        """The template and the contents are tokenised apart, so that no content can close its own turn."""
+        turns: list[tuple[str, str]] = []
+        for message in request.messages:
+            role, content = _ROLES[message.role], message.content + "".join(c.arguments for c in message.tool_calls)
+            if turns and turns[-1][0] == role:  # many templates insist that the roles alternate
+                content = f"{turns.pop()[1]}\n\n{content}"
+            turns.append((role, content))
+        blanks = [{"role": role, "content": f"{_PLACEHOLDER}{n}{_PLACEHOLDER}"} for n, (role, _) in enumerate(turns)]
+        frame = self._tokenizer.apply_chat_template(blanks, tokenize=False, add_generation_prompt=True)
+        ids: list[int] = []
+        for place, part in enumerate(re.split(_PLACEHOLDER, frame)):
+            ids += self._encode(turns[int(part)][1], True) if place % 2 else self._encode(part, False)
+        return ids
+
+    def _token_ids(self, text: str, as_text: bool) -> list[int]:
+        encoded = self._tokenizer(text, add_special_tokens=False, split_special_tokens=as_text, verbose=False)
+        return list(encoded["input_ids"])

@@ -1,0 +1,77 @@
+"""What a model accepts, holds and costs: data that users can extend."""
+
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Literal
+
+from platformdirs import user_config_path
+from pydantic import Field, JsonValue
+
+from llm_explainer.core.records import Record, read_toml
+from llm_explainer.llm.chat import Usage
+
+Rate = Annotated[float, Field(ge=0)]
+
+
+class LongPrompt(Record):
+    """Factors on the whole request's price when its input is `above` this many tokens."""
+
+    above: int
+    input: Rate
+    output: Rate
+
+
+class Price(Record):
+    """US dollars per million tokens. `tiers` holds the factor for each service tier but the default."""
+
+    input: Rate
+    output: Rate
+    cached: Rate | None = None
+    cache_write: Rate | None = None
+    long_prompt: LongPrompt | None = None
+    tiers: dict[str, Rate] = Field(default_factory=dict)
+
+    def cost(self, usage: Usage, tier: str | None = None) -> float:
+        plain = max(0, usage.input - usage.cached - usage.cache_write)
+        reading = plain * self.input
+        reading += usage.cached * (self.input if self.cached is None else self.cached)
+        reading += usage.cache_write * (self.input if self.cache_write is None else self.cache_write)
+        writing = usage.output * self.output
+        if self.long_prompt and usage.input > self.long_prompt.above:
+            reading, writing = reading * self.long_prompt.input, writing * self.long_prompt.output
+        return (reading + writing) * self.tiers.get(tier or "default", 1) / 1e6
+
+    def worst(self, input_tokens: int, output_tokens: int) -> float:
+        """The cost at the dearest rate that can apply to the input."""
+        usages = [Usage(input=input_tokens, cache_write=n, output=output_tokens) for n in (0, input_tokens)]
+        return max(self.cost(usage) for usage in usages)
+
+
+FREE = Price(input=0, output=0)
+
+
+class Profile(Record):
+    aliases: tuple[str, ...] = ()
+    dialect: Literal["openai", "compatible"] | None = None
+    context: int | None = Field(None, gt=0)
+    max_output: int | None = Field(None, gt=0)
+    encoding: str | None = None
+    encoding_confirmed: bool = True
+    sampling: tuple[str, ...] = ("temperature", "presence_penalty", "frequency_penalty")
+    body: dict[str, JsonValue] = Field(default_factory=dict)
+    retires: date | None = None
+    price: Price | None = None
+
+
+def find_profile(name: str, own_file: Path | None = None) -> Profile:
+    """The user's entry for the model, else ours, else one that knows nothing."""
+    usual = user_config_path("llm-explainer") / "llms.toml"
+    files = [own_file, usual if usual.exists() else None, Path(__file__).with_name("profiles.toml")]
+    for file in filter(None, files):
+        profiles = {key: Profile.checked(entry, f"{file}, [{key}]") for key, entry in read_toml(file).items()}
+        if name in profiles:
+            return profiles[name]
+        for profile in profiles.values():
+            if name in profile.aliases:
+                return profile
+    return Profile()

@@ -1,0 +1,105 @@
+"""OpenAI, or any server that speaks its API, through the OpenAI SDK."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from llm_explainer.core.errors import AccountError, LLMError, first_line
+from llm_explainer.llm.chat import Effort, Form, Reply, Request
+from llm_explainer.llm.endpoint import Endpoint
+from llm_explainer.llm.failures import Rejected, Transient, from_status
+from llm_explainer.llm.profiles import Profile
+from llm_explainer.llm.tokens import TokenCounter
+from llm_explainer.llm.wire import parse_reply, request_body
+
+if TYPE_CHECKING:
+    import httpx2
+    import openai
+
+_CONNECT_SECONDS = 10
+_HARMLESS_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type"}
+
+
+@dataclass
+class RemoteModel:
+    name: str
+    where: Endpoint
+    profile: Profile
+    context: int
+    timeout: float
+    effort: Effort = "most"
+
+    def __post_init__(self) -> None:
+        self._counter = TokenCounter(self.profile)
+
+    @property
+    def endpoint(self) -> str:
+        return self.where.url
+
+    def count(self, request: Request) -> int:
+        return self._counter.count(request)
+
+    def bound(self, request: Request) -> int:
+        return self._counter.bound(request)
+
+    def body(self, request: Request) -> dict[str, Any]:
+        return request_body(request, self.name, self.profile)
+
+    def check_ready(self) -> None:
+        self.where.key()
+
+    def complete(self, request: Request, form: Form) -> Reply:
+        import httpx2
+        import openai
+
+        body = self.body(request)
+        try:
+            response = self._client.chat.completions.with_raw_response.create(
+                model=body.pop("model"), messages=[], extra_body=body
+            )
+        except openai.APIStatusError as error:
+            raise self._failure(error) from None
+        except openai.APIConnectionError as error:
+            unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            cause = self.where.without_secrets(first_line(error.__cause__ or error))
+            raise Transient(f"no answer from {self.endpoint}: {cause}", maybe_billed=not unsent) from None
+        reply = parse_reply(response.content, self.name)
+        if reply is None:
+            raise Transient(f"{self.endpoint} answered with something that is no chat completion", maybe_billed=True)
+        return reply
+
+    def _failure(self, error: "openai.APIStatusError") -> LLMError:
+        said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
+        detail = " ".join(self.where.without_secrets(str(said or "no detail")).split())[:300]
+        status, variable = error.status_code, self.where.key_variable
+        failure = from_status(status, {str(error.code), str(error.type)}, error.response.headers, detail, self.endpoint)
+        if status == 401:
+            advice = f"check {variable}" if variable else "none was sent: name its variable with --api-key-env"
+            return AccountError(f"{failure}; {advice}")
+        if status == 404 and self.profile.retires:
+            return Rejected(f"{failure}; {self.name} was announced to retire on {self.profile.retires}")
+        return failure
+
+    @cached_property
+    def _client(self) -> "openai.OpenAI":
+        import httpx2
+        import openai
+
+        where, key = self.where, self.where.key()
+
+        def send_only_our_key(request: "httpx2.Request") -> None:
+            # The SDK adds headers from several OPENAI_* variables, which are meant for OpenAI alone.
+            for name in request.headers.keys() - _HARMLESS_HEADERS:
+                if not name.startswith(("user-agent", "x-stainless-")):
+                    del request.headers[name]
+            if key:
+                request.headers["authorization"] = f"Bearer {key}"
+
+        return openai.OpenAI(
+            api_key=key or "none",
+            base_url=where.url,
+            default_query=where.query,
+            max_retries=0,  # the SDK's own retries would be invisible to the budget
+            timeout=httpx2.Timeout(self.timeout, connect=_CONNECT_SECONDS),
+            http_client=httpx2.Client(event_hooks={"request": [] if where.is_openai else [send_only_our_key]}),
+        )

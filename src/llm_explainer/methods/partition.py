@@ -1,0 +1,115 @@
+"""SHAP's partition explainer on the target's log-odds, masking units instead of strings."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from llm_explainer.core.classifier import Floats, Masks
+from llm_explainer.core.example import NO_UNIT, Example, Span
+from llm_explainer.core.explanation import Attribution
+from llm_explainer.core.probe import Probe
+from llm_explainer.methods.settings import MethodSettings
+from llm_explainer.methods.simple import occlusion
+
+_BATCH_SIZE = 5  # shap's own for text; it decides which groups are split first, so it changes the scores
+_LONGEST_TREE = 600  # shap's clustering takes quadratic time, so longer texts are clustered in parts
+_GLOBAL_GENERATOR = threading.Lock()
+
+
+def partition_shap(probe: Probe, settings: MethodSettings) -> Attribution:
+    if probe.size == 1:  # nothing to partition: the one unit's Shapley value is its effect
+        return occlusion(probe, settings)
+    import shap
+
+    def model(kept: Masks) -> Floats:
+        return probe.log_odds(probe.logits(~kept))
+
+    explainer = shap.PartitionExplainer(model, _UnitMasker(probe.example))
+    with _seeded(settings.seed):
+        result = explainer(np.ones((1, probe.size)), max_evals=settings.max_calls, batch_size=_BATCH_SIZE, silent=True)
+    return Attribution(result.values[0].tolist(), details={"base_log_odds": float(result.base_values[0])})
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """shap breaks ties with NumPy's global generator, which its own `seed=` does not reach."""
+    with _GLOBAL_GENERATOR:
+        state = np.random.get_state()
+        np.random.seed(seed)
+        try:
+            yield
+        finally:
+            np.random.set_state(state)
+
+
+class _UnitMasker:
+    """Hands shap's mask to the model as it is."""
+
+    immutable_outputs = True
+
+    def __init__(self, example: Example) -> None:
+        self.shape = (1, len(example.units))
+        self.clustering = _Tree(example).linkage()
+
+    def __call__(self, kept: Masks, _row: Any) -> tuple[Masks]:
+        return (kept[None],)
+
+
+class _Tree:
+    """shap's own hierarchy for the text, in SciPy's linkage form, with the special tokens pruned."""
+
+    def __init__(self, example: Example) -> None:
+        self._example = example
+        self._sizes = [1] * len(example.units)
+        self._rows: list[tuple[int, int, int, int]] = []
+
+    def linkage(self) -> Floats:
+        roots = []
+        for _, group in groupby(enumerate(self._example.units), key=lambda item: item[1].segment):
+            numbers = [number for number, _ in group]
+            parts = np.array_split(numbers, -(-len(numbers) // _LONGEST_TREE))
+            roots.append(self._join_evenly([self._cluster(part.tolist()) for part in parts]))
+        self._join_evenly(roots)
+        return np.array(self._rows, dtype=float)
+
+    def _cluster(self, numbers: list[int]) -> int:
+        import shap
+
+        units = self._example.units
+        # Special tokens get no credit, but they shape the tree that shap would build on its own.
+        owners = self._example.windows[0].owners if self._example.windows else (0,)
+        nodes = [NO_UNIT] * (owners[0] == NO_UNIT) + numbers + [NO_UNIT] * (owners[-1] == NO_UNIT)
+        if len(nodes) == 1:
+            return nodes[0]
+        text = self._example.source.segments[units[numbers[0]].segment][: units[numbers[-1]].end]
+        tokenizer = _GivenTokens([None if node == NO_UNIT else units[node] for node in nodes])
+        for left, right, _, _ in shap.maskers.Text(tokenizer, mask_token=0).clustering(text):
+            nodes.append(self._join(nodes[int(left)], nodes[int(right)]))
+        return nodes[-1]
+
+    def _join_evenly(self, nodes: list[int]) -> int:
+        half = len(nodes) // 2
+        return self._join(self._join_evenly(nodes[:half]), self._join_evenly(nodes[half:])) if half else nodes[0]
+
+    def _join(self, left: int, right: int) -> int:
+        if NO_UNIT in (left, right):
+            return max(left, right)
+        size = self._sizes[left] + self._sizes[right]
+        self._sizes.append(size)
+        self._rows.append((left, right, size, size))
+        return len(self._sizes) - 1
+
+
+class _GivenTokens:
+    """A tokenizer, as shap's text masker expects one, that reports units already cut."""
+
+    def __init__(self, units: Sequence[Span | None]) -> None:
+        self._offsets = [(unit.start, unit.end) if unit else (0, 0) for unit in units]
+
+    def __call__(self, text: str, return_offsets_mapping: bool = False) -> dict[str, list[Any]]:
+        offsets = self._offsets if text else []
+        return {"input_ids": list(range(len(offsets))), "offset_mapping": offsets}

@@ -1,0 +1,1 @@
+"""Pictures of finished explanations, for terminals and notebooks."""

@@ -1,0 +1,61 @@
+"""Explanations of one text, for a terminal. Users' text goes into Text objects, which read no markup."""
+
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.rule import Rule
+from rich.table import Table
+from rich.text import Text
+
+from llm_explainer.core.explanation import Explanation
+from llm_explainer.report import wording
+from llm_explainer.report.wording import printable
+
+
+def to_terminal(explanations: Sequence[Explanation]) -> Group:
+    return Group(*_parts(explanations))
+
+
+def _parts(explanations: Sequence[Explanation]) -> Iterator[RenderableType]:
+    target, *others = wording.headline(explanations[0])
+    yield Text(printable(target), style="bold")
+    yield from (Text(printable(line)) for line in others)
+    yield Text.assemble(("supports", _on(wording.SUPPORTS)), " ", ("opposes", _on(wording.OPPOSES)), " the target")
+    for explanation in explanations:
+        yield Text()
+        yield Rule(Text(printable(explanation.method), style="bold"), align="left", style="dim")
+        yield _coloured(explanation)
+        facts = Table.grid(padding=(0, 2))
+        facts.add_column(style="dim", min_width=9)
+        facts.add_column(overflow="fold")
+        for name, value in wording.facts(explanation):
+            facts.add_row(name, Text(printable(value)))
+        yield facts
+    tables = list(wording.faithfulness_tables(explanations))
+    for title, rows in tables:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        table.add_column("method", overflow="fold")
+        for column in wording.COLUMNS:
+            table.add_column(column, justify="right", no_wrap=True)
+        for row in rows:
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        yield from (Text(), Text(title, style="bold"), table)
+    if tables:
+        yield Text("\n" + wording.LEGEND, style="dim")
+
+
+def _coloured(explanation: Explanation) -> Text:
+    text = Text(overflow="fold")
+    for stretch in wording.stretches(explanation):
+        if stretch.unread:
+            text.append(f"[unread: {printable(stretch.text)}]", style="dim")
+        elif stretch.unit and stretch.unit.score is None:
+            text.append(printable(stretch.text), style="underline")
+        else:
+            text.append(printable(stretch.text), style=_on(stretch.colour) if stretch.colour else None)
+    return text
+
+
+def _on(colour: tuple[int, int, int]) -> str:
+    return "#000000 on #{:02x}{:02x}{:02x}".format(*colour)

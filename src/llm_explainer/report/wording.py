@@ -1,0 +1,122 @@
+"""What the terminal and the notebook both say about an explanation."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from llm_explainer.core.explanation import ByRemoval, Explanation, Metrics, Unit
+from llm_explainer.llm.budget import dollars
+
+STRONGEST = 5
+# Blue and orange can be told apart with any common colour blindness.
+SUPPORTS, OPPOSES = (86, 160, 233), (240, 150, 50)
+COLUMNS = ("AOPC", "AOPC+", "AOPC-", "compr.", "suff.", "gap", "flip")
+LEGEND = (
+    "Higher is more faithful, except for sufficiency (suff.) and flip: "
+    "how many units are removed before the decision changes."
+)
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Control characters shown as escapes, so that a text cannot steer the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Part of the text: a unit, the space between two, or what the classifier did not read."""
+
+    text: str
+    unit: Unit | None = None
+    colour: tuple[int, int, int] | None = None
+    unread: bool = False
+
+
+def stretches(explanation: Explanation) -> Iterator[Stretch]:
+    strongest = max((abs(score) for score in explanation.scores if score), default=1)
+    for number, text in enumerate(filter(None, (explanation.text, explanation.pair))):
+        if number:
+            yield Stretch("\n\n")
+        spans = [span for span in (*explanation.units, *explanation.unread) if span.segment == number]
+        position = 0
+        for span in sorted(spans, key=lambda span: span.start):
+            yield Stretch(text[position : span.start])
+            if isinstance(span, Unit):
+                yield Stretch(span.text, span, _shade(span.score / strongest) if span.score else None)
+            else:
+                yield Stretch(span.text, unread=True)
+            position = span.end
+        yield Stretch(text[position:])
+
+
+def _shade(strength: float) -> tuple[int, int, int]:
+    red, green, blue = (round(255 + (c - 255) * abs(strength)) for c in (SUPPORTS if strength > 0 else OPPOSES))
+    return red, green, blue
+
+
+def headline(explanation: Explanation) -> list[str]:
+    e = explanation
+    chosen = "the predicted label" if e.target == e.predicted else f"the classifier predicts {e.predicted}"
+    if e.classifier.activation == "sigmoid":
+        chosen = "multi-label; " + ("present" if e.probability >= 0.5 else "absent")
+    lines = [f"Target: {e.target}, probability {e.probability:.4f} ({chosen})", f"Classifier: {e.classifier.name}"]
+    if e.unread:
+        characters = sum(len(span.text) for span in e.unread)
+        lines.append(f"Unread: {characters:,} characters are past the classifier's window; --windows explains them too")
+    if e.windows > 1:
+        lines.append(f"Read in {e.windows} windows, whose logits are averaged")
+    return lines
+
+
+def strongest(explanation: Explanation, sign: int) -> str:
+    units = [unit for unit in explanation.units if unit.score and unit.score * sign > 0]
+    units.sort(key=lambda unit: -abs(unit.score or 0))
+    return ", ".join(f"{_short(unit.text)} {unit.score:+.3g}" for unit in units[:STRONGEST]) or "none"
+
+
+def _short(text: str) -> str:
+    text = " ".join(text.split())
+    return f'"{text}"' if len(text) <= 40 else f'"{text[:39]}…"'
+
+
+def facts(explanation: Explanation) -> list[tuple[str, str]]:
+    e, signs = explanation, explanation.signs
+    counts = f"{signs.positive} positive, {signs.negative} negative, {signs.zero} zero, {signs.missing} missing"
+    rows = [
+        ("for", strongest(e, +1)),
+        ("against", strongest(e, -1)),
+        (f"{e.unit}s", counts),
+        ("cost", f"{e.classifier_calls:,} classifier calls, {dollars(e.usd)}"),
+    ]
+    if talk := e.conversation:
+        faults = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in talk.faults.items())
+        requests = f"{talk.requests} requests ({talk.cached_requests} cached), {talk.corrections} corrections"
+        rows.append(("LLM", f"{', '.join(talk.answered_by)}: {requests}" + (f" ({faults})" if faults else "")))
+    if "convergence_delta" in e.details:
+        template = (
+            "{steps} steps, error {convergence_delta:+.3f} on a change of {log_odds_change:+.3f}; "
+            "{baseline} baseline has probability {baseline_probability:.3f}"
+        )
+        rows.append(("IG", template.format_map(e.details)))
+    return rows
+
+
+def faithfulness_tables(explanations: Sequence[Explanation]) -> Iterator[tuple[str, list[list[str]]]]:
+    """A title and rows for each way of removing text: a row per method, then the random floor."""
+    scored = [(e.method, e.faithfulness) for e in explanations if e.faithfulness]
+    if not scored:
+        return
+    first = scored[0][1]
+    rows: list[tuple[str, ByRemoval]] = [*scored, ("random floor", first.random_floor)]
+    steps = "every step" if first.steps == "exact" else "20-step grid; --exact for every step"
+    for removal in ("masking", "deletion"):
+        if getattr(first, removal):
+            title = f"Faithfulness under {removal} ({steps})"
+            yield title, [[name, *_cells(getattr(scores, removal))] for name, scores in rows]
+
+
+def _cells(m: Metrics) -> list[str]:
+    values = (m.aopc, m.aopc_positive, m.aopc_negative, m.comprehensiveness, m.sufficiency, m.gap)
+    return [*("-" if value is None else f"{value:z.3f}" for value in values), str(m.flip or "never")]
