@@ -65,7 +65,7 @@ def explain_each(
         Cassette(
             cassette=1,
             llm=speaker.name if speaker else None,
-            methods=tuple(method if isinstance(method, str) else method.identity for method in chosen),
+            methods=dict((m, m) if isinstance(m, str) else (m.name, m.identity) for m in chosen),
             options=settings.replayable(),
             example=probe.example,
             exchanges=as_exchanges(classifier.conversation),
@@ -78,16 +78,18 @@ def replay(cassette: PathLike, methods: Sequence[PathLike] | None = None) -> lis
     """Run a cassette's text, methods and options again, with no network, key or model."""
     recorded = Cassette.load(Path(cassette))
     if methods is None:
-        methods = recorded.methods
-        for name in methods:  # a cassette does not get to choose which folders are read
-            if name not in METHODS and name.partition("@")[0] not in shipped():
-                raise InputError(f"{cassette} was recorded with the scheme folder {name!r}; name it with --method")
+        for version in recorded.methods.values():  # a cassette does not get to choose which folders are read
+            if version not in METHODS and version.partition("@")[0] not in shipped():
+                raise InputError(f"{cassette} was recorded with the scheme folder {version!r}; name it with --method")
+    names = [os.fspath(name) for name in methods or recorded.methods]
+    versions = [recorded.methods.get(name, name) if name in shipped() or not methods else name for name in names]
     source = recorded.example.source
     options: Any = {name: value for name, value in recorded.options.items() if name in REPLAYABLE}
     options |= {"pair": source.pair, "unit": source.unit, "windows": source.by_windows, "replay": cassette}
-    if not by_name.schemes_in(by_name.choose(methods)):
+    if not by_name.schemes_in(by_name.choose(versions)):
         options.pop("criteria", None)
-    return explain_each(source.text, None, methods, **options)
+    results = explain_each(source.text, None, versions, **options)
+    return [result.model_copy(update={"method": name}) for name, result in zip(names, results, strict=True)]
 
 
 def _classifier(model: Model | None, settings: Settings) -> Classifier:

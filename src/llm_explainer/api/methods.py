@@ -17,7 +17,7 @@ def choose(names: Sequence[PathLike]) -> list[Chosen]:
     if not names:
         raise InputError("no method was named")
     chosen: list[Chosen] = []
-    for name in dict.fromkeys(os.fspath(name) for name in names):
+    for name in [os.fspath(name) for name in names]:
         method = name if name in METHODS else find_scheme(name)
         if method is None:
             known = ", ".join([*shipped(), *METHODS])

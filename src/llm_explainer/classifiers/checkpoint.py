@@ -1,5 +1,6 @@
 """Opening a Hugging Face classifier, and refusing one that would load but answer nonsense."""
 
+import hashlib
 from typing import Any
 
 import torch
@@ -76,6 +77,14 @@ def describe(name: str, model: Any, tokenizer: Any) -> ClassifierInfo:
         activation="sigmoid" if multi_label else "softmax",
         mask_token=str(tokenizer.mask_token) if knows_mask else None,
         abilities=("gradients", "attention"),
-        revision=getattr(config, "_commit_hash", None),
+        fingerprint=_fingerprint(model, tokenizer, labels, multi_label),
         device=model.device.type,
     )
+
+
+def _fingerprint(model: Any, tokenizer: Any, *settings: Any) -> str:
+    reading = tokenizer.backend_tokenizer.normalizer, token_limit(model, tokenizer), tokenizer.truncation_side
+    content = hashlib.sha256(repr((sorted(tokenizer.get_vocab().items()), reading, settings)).encode())
+    for weights in model.parameters():
+        content.update(weights.detach().cpu().contiguous().numpy())
+    return content.hexdigest()[:16]

@@ -21,7 +21,7 @@ class ClassifierInfo(Record):
     activation: Literal["softmax", "sigmoid"]
     mask_token: str | None = None
     abilities: tuple[Ability, ...] = ()
-    revision: str | None = None
+    fingerprint: str | None = None  # of the weights, the tokenizer and the labels
     device: str | None = None
 
     @property

@@ -79,7 +79,7 @@ class Attribution:
     """A method's own part of an Explanation."""
 
     scores: Scores
-    details: dict[str, float | int | str] = field(default_factory=dict)
+    details: dict[str, bool | int | float | str] = field(default_factory=dict)
     usd: float = 0.0
     conversation: Conversation | None = None
 
@@ -101,7 +101,7 @@ class Explanation(Record):
     faithfulness: Faithfulness | None
     classifier_calls: int
     usd: float
-    details: dict[str, float | int | str]
+    details: dict[str, bool | int | float | str]
     conversation: Conversation | None
     classifier: ClassifierInfo
     seed: int

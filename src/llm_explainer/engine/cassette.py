@@ -33,7 +33,7 @@ class Exchange(Record):
 class Cassette(Record):
     cassette: Literal[1]
     llm: str | None
-    methods: tuple[str, ...]
+    methods: dict[str, str]  # from the name that was given to the version that ran
     options: dict[str, JsonValue]
     example: Example
     exchanges: tuple[Exchange, ...]

@@ -18,8 +18,8 @@ Indices = NDArray[np.intp]
 
 def grid(size: int) -> Indices:
     """GRID_STEPS counts from 1 to `size`, closest together at the start, where methods differ most."""
-    rank = np.arange(1, GRID_STEPS + 1)
-    return (rank + np.round((size - GRID_STEPS) * (rank / GRID_STEPS) ** GRID_POWER - 0.49)).astype(np.intp)
+    spare = np.round((size - GRID_STEPS) * np.linspace(0, 1, GRID_STEPS) ** GRID_POWER)
+    return np.arange(1, GRID_STEPS + 1) + spare.astype(np.intp)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import re
 import threading
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from llm_explainer.classifiers.pretrained import folder_state, loading
@@ -32,15 +33,17 @@ class EmbeddedModel:
 
     def __init__(self, name: str, device: str | None, state: str | None) -> None:
         from transformers import AutoConfig, AutoTokenizer
+        from transformers.utils import cached_file
 
         with loading(name, LLMError):
             config = AutoConfig.from_pretrained(name, trust_remote_code=False)
             self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            revision = state or Path(cached_file(name, "config.json", local_files_only=True)).parent.name
             self.context: int = config.get_text_config().max_position_embeddings
         if not self._tokenizer.chat_template:
             raise LLMError(f"{name} has no chat template; give an instruction-tuned model")
         self.name, self._device = name, device
-        self.endpoint = f"embedded:{name}@{state or getattr(config, '_commit_hash', None)}"
+        self.endpoint = f"embedded:{name}@{revision}"
         self._encode = lru_cache(maxsize=4096)(self._token_ids)
         self._lock = threading.Lock()
 

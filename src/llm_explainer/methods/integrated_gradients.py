@@ -25,7 +25,8 @@ def integrated_gradients(probe: Probe, settings: MethodSettings) -> Attribution:
     while True:
         scores = _integrate(probe, settings.ig_baseline, steps)
         delta = float(scores.sum()) - change  # captum's convergence delta, without its two extra passes
-        if settings.ig_steps != "auto" or abs(delta) <= _GOOD_ENOUGH * abs(change) or 2 * steps > MAX_IG_STEPS:
+        converged = abs(delta) <= _GOOD_ENOUGH * abs(change)
+        if converged or settings.ig_steps != "auto" or 2 * steps > MAX_IG_STEPS:
             break
         steps *= 2
     return Attribution(
@@ -36,6 +37,7 @@ def integrated_gradients(probe: Probe, settings: MethodSettings) -> Attribution:
             "baseline_probability": float(probe.probability(baseline)),
             "log_odds_change": change,
             "convergence_delta": delta,
+            "converged": converged,
         },
     )
 

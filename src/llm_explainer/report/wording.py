@@ -90,6 +90,8 @@ def facts(explanation: Explanation) -> list[tuple[str, str]]:
         (f"{e.unit}s", counts),
         ("cost", f"{e.classifier_calls:,} classifier calls, {dollars(e.usd)}"),
     ]
+    if len(e.units) > 1 and not signs.missing and len(set(e.scores)) == 1:
+        rows[:2] = [("ranking", f"none: every {e.unit} got the same score, {e.scores[0]:g}")]
     if talk := e.conversation:
         faults = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in talk.faults.items())
         requests = f"{talk.requests} requests ({talk.cached_requests} cached), {talk.corrections} corrections"
@@ -99,7 +101,8 @@ def facts(explanation: Explanation) -> list[tuple[str, str]]:
             "{steps} steps, error {convergence_delta:+.3f} on a change of {log_odds_change:+.3f}; "
             "{baseline} baseline has probability {baseline_probability:.3f}"
         )
-        rows.append(("IG", template.format_map(e.details)))
+        advice = "" if e.details["converged"] else "; not converged, try --ig-steps auto"
+        rows.append(("IG", template.format_map(e.details) + advice))
     return rows
 
 

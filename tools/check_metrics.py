@@ -1,0 +1,34 @@
+"""Compares our comprehensiveness and sufficiency with those that Edin et al. published."""
+
+import argparse
+import math
+
+import naopc
+from provenance import save_baseline
+
+from llm_explainer.faithfulness.metrics import measure
+
+TOLERANCE = 1e-5
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", help="naopc-sst2.jsonl.gz")
+    errors = {"comprehensiveness": [], "sufficiency": []}
+    without_scores = 0
+    for text, probe in naopc.texts(parser.parse_args().data):
+        for published in text["explanations"]:
+            values = published["values"]
+            if all(map(math.isnan, values)):  # published with no scores, and measured in the order of the text
+                values = list(range(len(values), 0, -1))
+                without_scores += 1
+            ours = measure(probe, values, "mask", exact=True)
+            for name, found in errors.items():
+                found.append(abs(getattr(ours, name) - published[name]))
+    results = {name: {"compared": len(found), "largest_error": max(found)} for name, found in errors.items()}
+    print(save_baseline("published-metrics", results | {"published_without_scores": without_scores})["results"])
+    raise SystemExit(any(result["largest_error"] > TOLERANCE for result in results.values()))
+
+
+if __name__ == "__main__":
+    main()

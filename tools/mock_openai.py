@@ -1,0 +1,179 @@
+"""A Chat Completions server on loopback that plays a careful explainer by arithmetic. It is no language model.
+
+It rejects the requests that OpenAI would reject, keeps a bill, and can be told to misbehave.
+"""
+
+import json
+import random
+import re
+import threading
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+MODEL = "mock-explainer"
+
+
+@dataclass
+class Response:
+    body: object = None
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    hang_up: bool = False
+
+
+def error(status, message="no", code=None, **headers):
+    headers = {name.replace("_", "-"): value for name, value in headers.items()}
+    return Response({"error": {"message": message, "type": code, "code": code}}, status, headers)
+
+
+def completion(content=None, calls=(), finish_reason="stop", refusal=None, **top):
+    """`calls` holds the arguments of each call, as text or as lists of indices."""
+    tool_calls = [
+        {
+            "id": f"call_{number}",
+            "type": "function",
+            "function": {
+                "name": "mask_and_predict",
+                "arguments": call if isinstance(call, str) else json.dumps({"masks": call}, separators=(",", ":")),
+            },
+        }
+        for number, call in enumerate(calls)
+    ]
+    message = {"role": "assistant", "content": content, "refusal": refusal, "tool_calls": tool_calls or None}
+    return Response({"model": MODEL, "choices": [{"message": message, "finish_reason": finish_reason}], **top})
+
+
+def scores(pairs):
+    entries = [{"index": index, "score": score} for index, score in pairs]
+    return completion(json.dumps({"attributions": entries}, separators=(",", ":")))
+
+
+def careful_reply(body):
+    """What the paper hoped for: new masks in each round, and each unit's fall in probability as its score."""
+    texts = [message["content"] for message in body["messages"]]
+    count = int(re.search(r"Number of \w+: (\d+)", texts[1])[1])
+    results = "\n".join(m["content"] for m in body["messages"] if m["role"] == "tool")
+    tried = {tuple(json.loads(mask)): float(p) for mask, p in re.findall(r"^(\[[\d,]+\]) \[.*\] (\S+)$", results, re.M)}
+    if "response_format" in body:
+        original = float(re.search(r"Probability of .*: (\S+)", texts[1])[1])
+        if listed := re.search(r"\[[\d,]+\]", texts[-1]):
+            wanted = json.loads(listed[0])
+        else:
+            first, last = map(int, re.findall(r"index (\d+)", texts[-1]))
+            wanted = range(first, last + 1)
+        return scores((index, round(original - tried.get((index,), original), 4)) for index in wanted)
+    if body.get("tool_choice") != "required":
+        return completion("Importance is the fall in the positive probability when a token is masked. " * 5)
+    if "alone" in texts[-1]:
+        return completion(calls=[[[index] for index in range(count) if (index,) not in tried]])
+    generator, masks = random.Random(len(tried)), {}
+    while len(masks) < min(20, 2**count - 1 - len(tried)):
+        mask = tuple(sorted(generator.sample(range(count), generator.randint(1, min(count, 7)))))
+        if mask not in tried:
+            masks[mask] = None
+    return completion(calls=[list(masks)])
+
+
+def rejection(body):
+    if None in body.values():
+        return "a parameter is null"
+    waiting = []
+    for message in [*body["messages"], {"role": "user"}]:
+        if message["role"] == "tool" and message["tool_call_id"] in waiting:
+            waiting.remove(message["tool_call_id"])
+        elif waiting or message["role"] == "tool":
+            return "each tool call must be followed by its one answer"
+        else:
+            waiting = [call["id"] for call in message.get("tool_calls", ())]
+    return None
+
+
+def rough_tokens(text):
+    return len(re.findall(r" ?[A-Za-z]+|\d{1,3}|[^\w\s]{1,3}|\n", text))
+
+
+def _written(message):
+    calls = message.get("tool_calls") or ()
+    return (message.get("content") or "") + "".join(str(call["function"]["arguments"]) for call in calls)
+
+
+class MockOpenAI:
+    """`script` holds what to do with the next requests: a Response, a function of the body, or None for the usual."""
+
+    def __init__(self, count_tokens=rough_tokens, keep_requests=True):
+        self.script = deque()
+        self.behaviour = careful_reply
+        self.requests, self.headers = [], []
+        self.input_tokens = self.output_tokens = 0
+        self._count, self._keep, self._lock = count_tokens, keep_requests, threading.Lock()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.mock = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def bill(self, input_rate=2.5, output_rate=10.0):
+        return (self.input_tokens * input_rate + self.output_tokens * output_rate) / 1e6
+
+    def answer(self, body, headers):
+        with self._lock:
+            if self._keep:
+                self.requests.append(body)
+                self.headers.append({name.lower(): value for name, value in headers.items()})
+            planned = self.script.popleft() if self.script else None
+        if problem := rejection(body):
+            return error(400, problem)
+        planned = planned or self.behaviour
+        response = planned(body) if callable(planned) else planned
+        if isinstance(response.body, dict) and response.body.get("choices"):
+            read = sum(self._count(_written(message)) + 3 for message in body["messages"])
+            read += self._count(json.dumps([body.get("tools"), body.get("response_format")]))
+            written = self._count(_written(response.body["choices"][0]["message"]))
+            response.body.setdefault("usage", {"prompt_tokens": read, "completion_tokens": written})
+            with self._lock:
+                self.input_tokens += read
+                self.output_tokens += written
+        return response
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def handle_error(self, request, client_address):
+        with suppress(ConnectionError):  # clients that are killed or time out are part of the tests
+            raise
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        length = int(self.headers["content-length"])
+        if len(sent := self.rfile.read(length)) < length:
+            return
+        response = self.server.mock.answer(json.loads(sent), self.headers)
+        if response.hang_up:
+            self.close_connection = True
+            return
+        content = response.body if isinstance(response.body, bytes) else json.dumps(response.body).encode()
+        self.send_response(response.status)
+        for name, value in {
+            "content-type": "application/json",
+            "content-length": len(content),
+            **response.headers,
+        }.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass

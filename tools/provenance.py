@@ -1,0 +1,35 @@
+"""Writing a reference result together with the command, versions and hardware that made it."""
+
+import json
+import os
+import platform
+import re
+import shlex
+import sys
+from datetime import date
+from importlib.metadata import version
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+PACKAGES = ["llm-explainer", "torch", "transformers", "shap", "captum", "openai", "numpy"]
+
+
+def hardware():
+    info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    field = dict(re.findall(r"^(model name|cpu family)\s*: (.*)$", info, re.M))
+    name = f"{field['model name']} (family {field['cpu family']})" if len(field) == 2 else platform.processor()
+    return f"{name}, {os.cpu_count()} cores" + (", with bf16" if re.search(r"\b(avx512|amx)_bf16\b", info) else "")
+
+
+def save_baseline(name, results):
+    # Data and models are named without their folders, which differ from one machine to the next.
+    arguments = [Path(argument).name if Path(argument).exists() else argument for argument in sys.argv[1:]]
+    record = {
+        "command": shlex.join(["python", f"tools/{Path(sys.argv[0]).name}", *arguments]),
+        "date": date.today().isoformat(),
+        "hardware": hardware(),
+        "versions": {"python": platform.python_version()} | {package: version(package) for package in PACKAGES},
+        "results": results,
+    }
+    (ROOT / "baselines" / f"{name}.json").write_text(json.dumps(record, indent=1) + "\n")
+    return record
