@@ -4,10 +4,10 @@ It checks the plumbing and the cost estimate. The mock is no language model, so 
 """
 
 import argparse
-import csv
 from pathlib import Path
 
 import tiktoken
+from corpus import read_texts
 from mock_openai import MockOpenAI
 from provenance import save_baseline
 
@@ -25,8 +25,7 @@ def main():
     parser.add_argument("model")
     parser.add_argument("texts", type=Path, help="a CSV file with a column `text`")
     arguments = parser.parse_args()
-    with arguments.texts.open(newline="") as file:
-        text = max((row["text"] for row in csv.DictReader(file)), key=len)
+    text = max(read_texts(arguments.texts), key=len)
     classifier = load_classifier(arguments.model)
     probe = Probe.aimed(classifier, classifier.encode(TextInput(text=text, unit="token")), None)
     vocabulary = tiktoken.get_encoding("o200k_base")

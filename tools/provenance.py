@@ -33,3 +33,17 @@ def save_baseline(name, results):
     }
     (ROOT / "baselines" / f"{name}.json").write_text(json.dumps(record, indent=1) + "\n")
     return record
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def fill_in(page, name, text, record):
+    """Replace the part of a page under docs/ that stands between the two comments with this name, or add it."""
+    path, start, end = ROOT / "docs" / page, f"<!-- {name} -->", f"<!-- /{name} -->"
+    block = f"{start}\n{text}\n\n`{record['command']}` on {record['hardware']}.\n{end}"
+    before, found, rest = (path.read_text() if path.exists() else "").partition(start)
+    path.write_text(before + block + rest.partition(end)[2] if found else f"{before}\n{block}\n")
+    print(text)

@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from llm_explainer.api.explain import explain, explain_each, replay
+    from llm_explainer.classifiers.http.server import serve
     from llm_explainer.classifiers.loading import load_classifier
     from llm_explainer.core.errors import ExplainerError
     from llm_explainer.core.explanation import Explanation
 
-__all__ = ["ExplainerError", "Explanation", "explain", "explain_each", "load_classifier", "replay"]
+__all__ = ["ExplainerError", "Explanation", "explain", "explain_each", "load_classifier", "replay", "serve"]
 
 # Loaded on first use, so that `--help` and the pytest plugin start at once.
 _HOMES = {
     "explain": "api.explain",
     "explain_each": "api.explain",
     "replay": "api.explain",
+    "serve": "classifiers.http.server",
     "load_classifier": "classifiers.loading",
     "ExplainerError": "core.errors",
     "Explanation": "core.explanation",

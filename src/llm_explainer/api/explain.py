@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from llm_explainer.api import methods as by_name
 from llm_explainer.api.explainer import Speaker, check_affordable, explain_with
 from llm_explainer.api.options import REPLAYABLE, Options, PathLike, Settings
-from llm_explainer.classifiers.loading import DEFAULT_MODEL, Model, load_classifier
+from llm_explainer.classifiers.loading import DEFAULT_MODEL, Model, is_address, load_classifier
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.example import TextInput
@@ -96,12 +96,15 @@ def _classifier(model: Model | None, settings: Settings) -> Classifier:
     call = settings.call
     if call.replay:
         player = Player(call.replay)
-        if isinstance(model, str | os.PathLike):
+        if isinstance(model, str | os.PathLike) and not is_address(model):
             player.expect("the model", player.cassette.example.classifier.name, os.fspath(model))
         return player
     (call.progress or silent)("loading the classifier (a first use downloads it)")
     classifier = load_classifier(
-        DEFAULT_MODEL if model is None else model, device=settings.llm.device, labels=call.labels
+        DEFAULT_MODEL if model is None else model,
+        device=settings.llm.device,
+        precision=call.precision,
+        labels=call.labels,
     )
     return Recorder(classifier) if call.record else classifier
 

@@ -10,7 +10,7 @@ from pydantic import Field, StrictInt
 
 from llm_explainer.core.classifier import Baseline
 from llm_explainer.core.errors import InputError
-from llm_explainer.core.example import UnitKind
+from llm_explainer.core.example import Precision, UnitKind
 from llm_explainer.core.probe import Progress
 from llm_explainer.core.records import MAX_FILE_BYTES, Record
 from llm_explainer.llm.connect import LLMSettings
@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     labels: Sequence[str] | None
     windows: bool
     device: str | None
+    precision: Precision | None
     criteria: str | None
     score: bool
     exact: bool
@@ -57,6 +58,7 @@ class CallSettings(Record):
     target: str | StrictInt | None = None
     labels: tuple[str, ...] | None = None
     windows: bool = False
+    precision: Precision | None = None
     criteria: str | None = Field(None, max_length=MAX_FILE_BYTES)
     score: bool = True
     exact: bool = False

@@ -8,12 +8,13 @@ import sys
 from collections.abc import Sequence
 from functools import lru_cache, reduce
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, get_args
 
 from llm_explainer.classifiers.function import FunctionClassifier, Predict
 from llm_explainer.classifiers.pretrained import folder_state
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.errors import ClassifierError, InputError, first_line
+from llm_explainer.core.example import Precision
 
 DEFAULT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _IMPORT_PATH = re.compile(r"([\w.]+):([\w.]+)")
@@ -27,55 +28,81 @@ Model = str | os.PathLike[str] | Predict | Estimator | Classifier
 
 
 def load_classifier(
-    model: Model = DEFAULT_MODEL, *, device: str | None = None, labels: Sequence[str] | None = None
+    model: Model = DEFAULT_MODEL,
+    *,
+    device: str | None = None,
+    precision: Precision | None = None,
+    labels: Sequence[str] | None = None,
 ) -> Classifier:
     """Load a classifier, to pass as `model=` to many calls.
 
-    `model` is a Hugging Face name or folder, a transformers pipeline, a function from texts to
-    probabilities, an object with `predict_proba`, or "module:name" for any of the last three.
-    `labels` names a function's columns.
+    `model` is a Hugging Face name or folder, the address of `llm-explainer serve`, a transformers pipeline,
+    a function from texts to probabilities, an object with `predict_proba`, or "module:name" for any of the
+    last three. `labels` names a function's columns.
     """
+    if precision not in (None, *get_args(Precision)):
+        raise InputError(f"unknown precision {precision!r}; give one of {', '.join(get_args(Precision))}")
     found: Any = os.fspath(model) if isinstance(model, os.PathLike) else model
     name = found if isinstance(found, str) else getattr(found, "__qualname__", type(found).__name__)
     if isinstance(found, str) and (path := _IMPORT_PATH.fullmatch(found)) and not Path(found).is_dir():
         found = _import(*path.groups())
-    is_pipeline = hasattr(found, "tokenizer") and hasattr(getattr(found, "model", None), "config")
-    if not (is_pipeline or isinstance(found, str | Classifier)):
-        predict = getattr(found, "predict_proba", found)
-        if not callable(predict) or hasattr(predict, "save_pretrained"):
-            raise InputError(
-                f"cannot explain a {type(found).__name__}; give a model's name or folder, "
-                "a transformers pipeline, or a function from texts to probabilities"
-            )
-        return FunctionClassifier(predict, name, labels)
+    classifier: Classifier
+    if isinstance(found, Classifier):
+        classifier = found
+    elif isinstance(found, str):
+        classifier = _from_name(found, device, precision or "fp32")
+    elif hasattr(found, "tokenizer") and hasattr(getattr(found, "model", None), "config"):
+        classifier = _from_pipeline(found, device, precision or "fp32")
+    else:
+        classifier, labels = _from_function(found, name, labels), None
     if labels is not None:
         raise InputError("labels name the columns of a function; this model names its own")
-    if isinstance(found, Classifier):
-        return found
-    if is_pipeline:
-        return _from_pipeline(found, device)
-    if found.startswith((".", "/", "~")) and not Path(found).is_dir():
-        raise InputError(f"there is no model folder {found}")
-    return _from_checkpoint(found, device, folder_state(found))
+    if precision and precision != getattr(getattr(classifier, "info", None), "precision", None):
+        raise InputError(f"{name} does not run in {precision}; its precision is set where it is loaded")
+    return classifier
+
+
+def is_address(model: object) -> bool:
+    return isinstance(model, str) and model.lower().startswith(("http://", "https://"))
+
+
+def _from_function(found: Any, name: str, labels: Sequence[str] | None) -> Classifier:
+    predict = getattr(found, "predict_proba", found)
+    if not callable(predict) or hasattr(predict, "save_pretrained"):
+        raise InputError(
+            f"cannot explain a {type(found).__name__}; give a model's name or folder, "
+            "a transformers pipeline, or a function from texts to probabilities"
+        )
+    return FunctionClassifier(predict, name, labels)
+
+
+def _from_name(name: str, device: str | None, precision: Precision) -> Classifier:
+    if is_address(name):
+        from llm_explainer.classifiers.http.client import RemoteClassifier
+
+        return RemoteClassifier(name)
+    if name.startswith((".", "/", "~")) and not Path(name).is_dir():
+        raise InputError(f"there is no model folder {name}")
+    return _from_checkpoint(name, device, precision, folder_state(name))
 
 
 @lru_cache(maxsize=2)
-def _from_checkpoint(name: str, device: str | None, _state: str | None) -> Classifier:
-    from llm_explainer.classifiers.checkpoint import open_checkpoint
-    from llm_explainer.classifiers.huggingface import HuggingFaceClassifier
+def _from_checkpoint(name: str, device: str | None, precision: Precision, _state: str | None) -> Classifier:
+    from llm_explainer.classifiers.neural.checkpoint import open_checkpoint
+    from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
 
-    return HuggingFaceClassifier(name, *open_checkpoint(name), device)
+    return HuggingFaceClassifier(name, *open_checkpoint(name), device, precision)
 
 
-def _from_pipeline(pipeline: Any, device: str | None) -> Classifier:
-    from llm_explainer.classifiers.huggingface import HuggingFaceClassifier
+def _from_pipeline(pipeline: Any, device: str | None, precision: Precision) -> Classifier:
+    from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
 
     model = pipeline.model
     if not type(model).__name__.endswith("ForSequenceClassification"):
         raise InputError(f"the pipeline holds a {type(model).__name__}, not a sequence classifier")
     name = model.name_or_path or type(model).__name__
     # A copy, so that the caller's model keeps its mode, precision and gradients.
-    return HuggingFaceClassifier(name, copy.deepcopy(model), pipeline.tokenizer, device or str(model.device))
+    return HuggingFaceClassifier(name, copy.deepcopy(model), pipeline.tokenizer, device or str(model.device), precision)
 
 
 def _import(module: str, attribute: str) -> Any:

@@ -1,6 +1,7 @@
 """Groups of flags. One that is left out stays unset, so each default is stated once, in the API."""
 
 from argparse import ArgumentParser
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -10,12 +11,21 @@ def comma_list(text: str) -> list[str]:
 
 def add_classifier(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("classifier").add_argument
-    add("--model", metavar="M", help="Hugging Face name or folder, or module:function (default: DistilBERT SST-2)")
+    add(
+        "--model",
+        metavar="M",
+        help="Hugging Face name or folder, module:function, or a server's URL (default: DistilBERT SST-2)",
+    )
     add("--target", metavar="T", help="label to explain, by name or number")
     add("--labels", type=comma_list, metavar="A,B", help="names for the columns that a function returns")
     add("--unit", choices=["token", "word", "sentence"], help="default: word; token with a paper scheme")
     add("--windows", action="store_true", help="explain all of a text that is longer than the classifier's window")
+    add_hardware(add)
+
+
+def add_hardware(add: Callable[..., object]) -> None:
     add("--device", metavar="D", help="cpu, cuda, cuda:1 or mps (default: the best one found)")
+    add("--precision", choices=["fp32", "bf16", "fp16"], help="default: fp32; the others are faster but noisier")
 
 
 def add_methods(parser: ArgumentParser) -> None:

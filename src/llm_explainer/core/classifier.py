@@ -1,6 +1,7 @@
 """What every classifier offers, and the arithmetic on its logits."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -33,6 +34,17 @@ class Classifier(ABC):
     def attention(self, example: Example) -> Floats:
         """The attention that the pooled position pays each unit in the last layer."""
         raise InputError(f"{example.classifier.name} has no attention weights")
+
+    def for_threads(self) -> "Classifier":
+        """The same classifier, in the form that many threads should share."""
+        return self
+
+
+def masks_from(index_lists: Sequence[Iterable[int]], size: int) -> Masks:
+    masks = np.zeros((len(index_lists), size), dtype=bool)
+    for mask, indices in zip(masks, index_lists, strict=True):
+        mask[list(indices)] = True
+    return masks
 
 
 def log_odds(info: ClassifierInfo, logits: Floats, target: int) -> Floats:

@@ -8,6 +8,7 @@ from llm_explainer.core.records import Record
 
 UnitKind = Literal["token", "word", "sentence"]
 Removal = Literal["mask", "delete"]
+Precision = Literal["fp32", "bf16", "fp16"]
 Ability = Literal["gradients", "attention"]
 
 NO_UNIT = -1
@@ -23,6 +24,7 @@ class ClassifierInfo(Record):
     abilities: tuple[Ability, ...] = ()
     fingerprint: str | None = None  # of the weights, the tokenizer and the labels
     device: str | None = None
+    precision: Precision | None = None
 
     @property
     def removals(self) -> tuple[Removal, ...]:
@@ -82,3 +84,7 @@ class Example(Record):
     spellings: tuple[str, ...]
     unread: tuple[Span, ...] = ()
     windows: tuple[Window, ...] = ()
+
+    @property
+    def token_count(self) -> int:
+        return sum(len(window.ids) for window in self.windows)

@@ -54,10 +54,7 @@ class Probe:
         return len(self._asked) + self._other_passes
 
     def masks(self, index_lists: Sequence[Iterable[int]]) -> Masks:
-        masks = np.zeros((len(index_lists), self.size), dtype=bool)
-        for mask, indices in zip(masks, index_lists, strict=True):
-            mask[list(indices)] = True
-        return masks
+        return arithmetic.masks_from(index_lists, self.size)
 
     def original(self) -> Floats:
         logits: Floats = self.logits(self.masks([()]))[0]

@@ -15,7 +15,7 @@ MAX_FILE_BYTES = 1_000_000
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @classmethod
     def checked(cls, data: Any, source: str) -> Self:

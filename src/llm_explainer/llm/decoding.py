@@ -1,6 +1,6 @@
 """Greedy decoding that llguidance holds to a form, reusing what the last prompt shares with this one."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import llguidance
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, DynamicCache
 
+from llm_explainer.classifiers.neural.dense import DenseLayers
 from llm_explainer.classifiers.pretrained import choose_device, loading
 from llm_explainer.core.errors import LLMError
 from llm_explainer.llm.chat import Pieces, shared_length
@@ -24,13 +25,18 @@ class Decoder:
             model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
             self._vocabulary = llguidance.hf.from_tokenizer(tokenizer)
         self._model = model.to(place).eval()
+        self._layers = DenseLayers(model, torch.float32) if place.type == "cpu" else None
         self._cache = DynamicCache()
         self._read: list[int] = []
 
     def write(self, prompt: list[int], pieces: Pieces, max_tokens: int) -> tuple[str, int, bool]:
         """The reply, its length in tokens, and whether it ended within `max_tokens`."""
         ids, end, finished = list(prompt), len(prompt) + max_tokens, True
-        with suppress(StopIteration), torch.inference_mode():
+        with (
+            suppress(StopIteration),
+            torch.inference_mode(),
+            self._layers.installed() if self._layers else nullcontext(),
+        ):
             pattern = next(pieces)
             while True:
                 start = len(ids)

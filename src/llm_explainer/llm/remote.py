@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from llm_explainer.core.errors import AccountError, LLMError, first_line
+from llm_explainer.core.hosts import is_loopback
 from llm_explainer.llm.chat import Effort, Form, Reply, Request
 from llm_explainer.llm.endpoint import Endpoint
 from llm_explainer.llm.failures import Rejected, Transient, from_status
@@ -101,5 +102,8 @@ class RemoteModel:
             default_query=where.query,
             max_retries=0,  # the SDK's own retries would be invisible to the budget
             timeout=httpx2.Timeout(self.timeout, connect=_CONNECT_SECONDS),
-            http_client=httpx2.Client(event_hooks={"request": [] if where.is_openai else [send_only_our_key]}),
+            http_client=httpx2.Client(
+                event_hooks={"request": [] if where.is_openai else [send_only_our_key]},
+                trust_env=not is_loopback(httpx2.URL(where.url).host),
+            ),
         )

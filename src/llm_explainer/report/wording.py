@@ -61,7 +61,10 @@ def headline(explanation: Explanation) -> list[str]:
     chosen = "the predicted label" if e.target == e.predicted else f"the classifier predicts {e.predicted}"
     if e.classifier.activation == "sigmoid":
         chosen = "multi-label; " + ("present" if e.probability >= 0.5 else "absent")
-    lines = [f"Target: {e.target}, probability {e.probability:.4f} ({chosen})", f"Classifier: {e.classifier.name}"]
+    lines = [
+        f"Target: {e.target}, probability {e.probability:.4f} ({chosen})",
+        f"Classifier: {e.classifier.name}" + (f" ({e.classifier.precision})" if e.classifier.precision else ""),
+    ]
     if e.unread:
         characters = sum(len(span.text) for span in e.unread)
         lines.append(f"Unread: {characters:,} characters are past the classifier's window; --windows explains them too")

@@ -1,29 +1,47 @@
 """A Hugging Face sequence classifier, masked on token ids. Several windows vote by their mean logits."""
 
+import copy
 from typing import Any
 
 import numpy as np
 
-from llm_explainer.classifiers import checkpoint
-from llm_explainer.classifiers.network import Network, Row, Slope
-from llm_explainer.classifiers.pretrained import choose_device
-from llm_explainer.classifiers.tokenisation import Tokeniser
+from llm_explainer.classifiers.neural import checkpoint
+from llm_explainer.classifiers.neural.merging import Merger
+from llm_explainer.classifiers.neural.network import Network, Row, Runs, Slope
+from llm_explainer.classifiers.neural.tokenisation import Tokeniser
+from llm_explainer.classifiers.pretrained import choose_device, loading
 from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks, log_odds_slope
-from llm_explainer.core.errors import InputError
-from llm_explainer.core.example import NO_UNIT, Example, Removal, TextInput, Window
+from llm_explainer.core.errors import ClassifierError, InputError
+from llm_explainer.core.example import NO_UNIT, Example, Precision, Removal, TextInput, Window
+
+_SAMPLES = (
+    TextInput(text="A small trial found it was not bad.", pair="It is good."),
+    TextInput(text="The film is good."),
+)
 
 
 class HuggingFaceClassifier(Classifier):
-    def __init__(self, name: str, model: Any, tokenizer: Any, device: str | None = None) -> None:
+    def __init__(self, name: str, model: Any, tokenizer: Any, device: str | None, precision: Precision) -> None:
         """Takes `model` over: it is moved, frozen and set to evaluation."""
         checkpoint.check_tokenizer(name, model, tokenizer)
         model = model.to(choose_device(device)).float()
-        self.info = checkpoint.describe(name, model, tokenizer)
+        self.info = checkpoint.describe(name, model, tokenizer, precision)
         self.tokeniser = Tokeniser(tokenizer, checkpoint.token_limit(model, tokenizer))
-        self.network = Network(model, uses_type_ids="token_type_ids" in tokenizer.model_input_names)
+        samples = [_row(self.encode(sample).windows[0]) for sample in _SAMPLES]
+        uses_type_ids = "token_type_ids" in tokenizer.model_input_names
+        with loading(name, ClassifierError):
+            self.network = Network(model, samples, precision, uses_type_ids=uses_type_ids)
+        if precision != "fp32" and self.network.forward is self.network.plain:
+            raise InputError(f"{name} can run only in fp32")
+        self._runner: Runs = self.network
         self._baseline_ids = {"pad": tokenizer.pad_token_id, "mask": tokenizer.mask_token_id}
         # A model without special tokens still needs one to read when every unit is deleted.
         self._empty_row = np.array([[tokenizer.bos_token_id or tokenizer.eos_token_id or 0], [0]])
+
+    def for_threads(self) -> "HuggingFaceClassifier":
+        shared = copy.copy(self)
+        shared._runner = Merger(self.network)
+        return shared
 
     def encode(self, source: TextInput) -> Example:
         return self.tokeniser.encode(source, self.info)
@@ -44,7 +62,7 @@ class HuggingFaceClassifier(Classifier):
             stacked = np.repeat(row[None], len(distinct), axis=0)
             stacked[:, 0][distinct] = self._baseline_ids["mask"]
             rows = list(stacked)
-        return self.network.logits(rows)[places]
+        return self._runner.logits(rows)[places]
 
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
         if baseline == "mask" and not self.info.mask_token:
@@ -52,7 +70,7 @@ class HuggingFaceClassifier(Classifier):
 
         def run(slope: Slope | None) -> list[tuple[Floats, Floats]]:
             return [
-                self.network.blend(_row(w), _by_position(w, keep, special=1), self._baseline_ids[baseline], slope)
+                self._runner.blend(_row(w), _by_position(w, keep, special=1), self._baseline_ids[baseline], slope)
                 for w in example.windows
             ]
 
@@ -60,11 +78,13 @@ class HuggingFaceClassifier(Classifier):
             return np.mean([logits for logits, _ in run(None)], axis=0), np.empty((len(keep), 0))
         # The slope belongs to the windows' mean, which only a pass over all of them can give.
         overall = self.blend(example, keep, baseline, None)[0] if len(example.windows) > 1 else None
-        answers = run(lambda logits: log_odds_slope(self.info, logits if overall is None else overall, target))
+        answers = run(
+            lambda logits, part: log_odds_slope(self.info, logits if overall is None else overall[part], target)
+        )
         return np.mean([logits for logits, _ in answers], axis=0), _by_unit(example, [g for _, g in answers])
 
     def attention(self, example: Example) -> Floats:
-        weights = [self.network.attention(_row(window))[None] for window in example.windows]
+        weights = [self._runner.attention(_row(window))[None] for window in example.windows]
         return _by_unit(example, weights).ravel()
 
 

@@ -8,7 +8,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from llm_explainer.classifiers.pretrained import loading
 from llm_explainer.core.errors import ClassifierError
-from llm_explainer.core.example import ClassifierInfo
+from llm_explainer.core.example import ClassifierInfo, Precision
 
 _NO_LIMIT = 1_000_000  # tokenizers write "unknown" as a huge number
 
@@ -61,7 +61,7 @@ def token_limit(model: Any, tokenizer: Any) -> int:
     return int(min(positions, tokenizer.model_max_length))
 
 
-def describe(name: str, model: Any, tokenizer: Any) -> ClassifierInfo:
+def describe(name: str, model: Any, tokenizer: Any, precision: Precision) -> ClassifierInfo:
     config = model.config
     labels = tuple(str(config.id2label[number]) for number in range(config.num_labels))
     if len(labels) > 1 and config.problem_type == "regression":
@@ -79,6 +79,7 @@ def describe(name: str, model: Any, tokenizer: Any) -> ClassifierInfo:
         abilities=("gradients", "attention"),
         fingerprint=_fingerprint(model, tokenizer, labels, multi_label),
         device=model.device.type,
+        precision=precision,
     )
 
 

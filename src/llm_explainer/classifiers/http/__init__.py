@@ -1,0 +1,1 @@
+"""One classifier for many clients, over HTTP."""

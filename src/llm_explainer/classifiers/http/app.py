@@ -1,0 +1,81 @@
+"""The classifier server's routes. They keep no state, so a client can outlive a restart."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+
+from llm_explainer.classifiers.http import protocol
+from llm_explainer.classifiers.http.guard import Guard, refusal
+from llm_explainer.classifiers.http.protocol import BlendQuestion, LogitsQuestion, Question
+from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
+from llm_explainer.core.classifier import find_label, masks_from
+from llm_explainer.core.errors import ExplainerError, InputError
+from llm_explainer.core.example import Example
+from llm_explainer.core.records import first_problem
+
+
+def create_app(model: HuggingFaceClassifier, token: str | None = None) -> FastAPI:
+    classifier, info = model.for_threads(), model.info
+    identity = protocol.identity(info)
+    encode = lru_cache(maxsize=protocol.MAX_WAITING)(classifier.encode)  # a client asks about one text many times
+    app = FastAPI(title="llm-explainer classifier server", version="1", redoc_url=None)
+    app.add_middleware(Guard, token=token)
+    app.add_exception_handler(RequestValidationError, _invalid)
+    app.add_exception_handler(ExplainerError, _failed)
+
+    def example_for(question: Question, copies: int = 1) -> Example:
+        if question.identity not in (None, identity):
+            raise HTTPException(409, f"it now serves {info.name} ({identity})")
+        example = encode(question.source)
+        if copies > 1 and copies * example.token_count > protocol.MAX_TOKENS:
+            raise InputError(f"masks times tokens is above the limit of {protocol.MAX_TOKENS:,}; send fewer masks")
+        return example
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/v1/model")
+    async def served_model() -> protocol.ServedModel:
+        return protocol.ServedModel(identity=identity, classifier=info, max_input_tokens=model.tokeniser.limit)
+
+    @app.post("/v1/encode", summary="The text's units and token ids")
+    def encode_text(question: Question) -> Example:
+        return example_for(question)
+
+    @app.post("/v1/logits", summary="Logits of masked copies of the text")
+    def logits(question: LogitsQuestion) -> protocol.Logits:
+        example = example_for(question, len(question.masks))
+        if question.removal not in info.removals:
+            raise InputError(f"{info.name} has no mask token; set removal to delete")
+        if any(max(mask, default=0) >= len(example.units) for mask in question.masks):
+            raise InputError(f"a mask has an index above {len(example.units) - 1}, the last unit")
+        answer = classifier.logits(example, masks_from(question.masks, len(example.units)), question.removal)
+        return protocol.Logits(logits=answer.tolist())
+
+    @app.post("/v1/blend", summary="Logits and gradients under soft masks")
+    def blend(question: BlendQuestion) -> protocol.Blended:
+        example = example_for(question, len(question.keep))
+        if any(len(row) != len(example.units) for row in question.keep):
+            raise InputError(f"each row of keep needs {len(example.units)} weights, one per unit")
+        target = None if question.target is None else find_label(info, question.target)
+        answer, gradients = classifier.blend(example, np.array(question.keep), question.baseline, target)
+        return protocol.Blended(logits=answer.tolist(), gradients=gradients.tolist())
+
+    @app.post("/v1/attention", summary="The last layer's attention to each unit")
+    def attention(question: Question) -> protocol.Attention:
+        return protocol.Attention(attention=classifier.attention(example_for(question)).tolist())
+
+    return app
+
+
+async def _invalid(_request: Request, error: Any) -> Any:
+    """FastAPI's own answer would repeat the whole input."""
+    return refusal(422, first_problem(error))
+
+
+async def _failed(_request: Request, error: Exception) -> Any:
+    return refusal(422 if isinstance(error, InputError) else 500, str(error))

@@ -1,0 +1,60 @@
+"""What the classifier server and its clients say to each other."""
+
+from typing import Annotated
+
+from pydantic import Field, StrictInt
+
+from llm_explainer.core.classifier import Baseline
+from llm_explainer.core.example import MAX_UNITS, ClassifierInfo, Removal, TextInput
+from llm_explainer.core.records import Record
+
+TOKEN_VARIABLE = "LLM_EXPLAINER_TOKEN"
+MAX_BODY_BYTES = 16_000_000
+MAX_MASKS = 1024
+MAX_BLENDS = 32
+MAX_TOKENS = 1_000_000  # masks times the text's tokens
+MAX_WAITING = 64
+
+Index = Annotated[StrictInt, Field(ge=0, lt=MAX_UNITS)]
+Weight = Annotated[float, Field(ge=0, le=1)]
+# Validation stops at the first fault, so that a long list of them is refused as quickly as one.
+Indices = Annotated[list[Index], Field(max_length=MAX_UNITS, fail_fast=True)]
+Weights = Annotated[list[Weight], Field(max_length=MAX_UNITS, fail_fast=True)]
+
+
+def identity(info: ClassifierInfo) -> str:
+    return f"{info.fingerprint}-{info.precision}"
+
+
+class ServedModel(Record):
+    identity: str
+    classifier: ClassifierInfo
+    max_input_tokens: int
+
+
+class Question(Record):
+    source: TextInput
+    identity: str | None = Field(None, description="From /v1/model. If another model is served, the answer is 409.")
+
+
+class LogitsQuestion(Question):
+    masks: list[Indices] = Field(min_length=1, max_length=MAX_MASKS, description="The units that each copy lacks.")
+    removal: Removal = "mask"
+
+
+class BlendQuestion(Question):
+    keep: list[Weights] = Field(min_length=1, max_length=MAX_BLENDS, description="Per unit: 1 itself, 0 the baseline.")
+    baseline: Baseline = "pad"
+    target: Index | None = Field(None, description="The label whose log-odds is differentiated.")
+
+
+class Logits(Record):
+    logits: list[list[float]]
+
+
+class Blended(Logits):
+    gradients: list[list[float]]
+
+
+class Attention(Record):
+    attention: list[float]

@@ -1,0 +1,57 @@
+"""Starting the classifier server."""
+
+import os
+import socket
+from collections.abc import Callable
+
+from llm_explainer.classifiers.http.protocol import TOKEN_VARIABLE
+from llm_explainer.classifiers.loading import DEFAULT_MODEL, Model, load_classifier
+from llm_explainer.core.errors import InputError, first_line
+from llm_explainer.core.example import Precision
+from llm_explainer.core.hosts import is_loopback
+
+_SHUTDOWN_SECONDS = 5
+
+
+def serve(
+    model: Model = DEFAULT_MODEL,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8765,
+    device: str | None = None,
+    precision: Precision | None = None,
+    ready: Callable[[str], object] = print,
+) -> None:
+    """Serve a Hugging Face classifier until interrupted. `ready` is given a line that ends with its address."""
+    token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
+    if not token and not is_loopback(host):
+        raise InputError(f"other machines can reach {host!r}, so it needs a token; set {TOKEN_VARIABLE}")
+    # Listening first shows a port in use at once, and lets early clients wait for the model.
+    with _listen(host, port) as listener:
+        import uvicorn
+
+        from llm_explainer.classifiers.http.app import create_app
+        from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
+
+        classifier = load_classifier(model, device=device, precision=precision)
+        if not isinstance(classifier, HuggingFaceClassifier):
+            raise InputError("only a Hugging Face classifier can be served")
+        config = uvicorn.Config(
+            create_app(classifier, token),
+            access_log=False,
+            log_level="warning",
+            timeout_keep_alive=60,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        )
+        info, address = classifier.info, f"[{host}]" if ":" in host else host
+        ready(f"Serving {info.name} ({info.device}, {info.precision}) at http://{address}:{listener.getsockname()[1]}")
+        uvicorn.Server(config).run(sockets=[listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"cannot listen on {host}, port {port}: {first_line(error)}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each small answer waits 40 ms
+    return listener

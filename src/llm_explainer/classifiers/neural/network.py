@@ -1,0 +1,163 @@
+"""Running a Hugging Face model on rows of token ids: in batches that fit the device, and never padded."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from itertools import groupby
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from llm_explainer.classifiers.neural.dense import DTYPES
+from llm_explainer.classifiers.neural.passes import Pass, Plain, Shortcuts
+from llm_explainer.core.classifier import Floats
+from llm_explainer.core.errors import ClassifierError
+from llm_explainer.core.example import Precision
+
+Row = NDArray[np.int64]  # shape (2, length): token ids above type ids
+Slope = Callable[[Floats, slice], Floats]  # from some rows' logits to the weight that each has in the gradient
+
+# A CPU is fastest while a batch stays in its cache; a GPU needs many tokens to be busy.
+_TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 65_536}
+_ON_OTHER_DEVICES = 8192
+
+
+class Runs(Protocol):
+    """A Network, or a queue in front of one."""
+
+    def logits(self, rows: Sequence[Row]) -> Floats: ...
+
+    def blend(self, row: Row, keep: Floats, baseline_id: int | None, slope: Slope | None) -> tuple[Floats, Floats]: ...
+
+    def attention(self, row: Row) -> Floats: ...
+
+
+class Network:
+    def __init__(self, model: Any, samples: Sequence[Row], precision: Precision, *, uses_type_ids: bool) -> None:
+        """Each shortcut must give the plain answers on `samples` before it is used."""
+        self._model = model.eval().requires_grad_(False)
+        if hasattr(model, "score"):
+            # A decoder pools its last token that is not padding. We never pad, so none must look like it.
+            model.config.get_text_config().pad_token_id = -1
+        model.config.use_cache = False
+        self.plain = Plain(model, uses_type_ids)
+        self.tokens_per_batch = _TOKENS_PER_BATCH.get(model.device.type, _ON_OTHER_DEVICES)
+        self._samples, self._shortcuts = samples, Shortcuts(self.plain, DTYPES[precision])
+        self._lock = threading.Lock()  # the passes, blending and attention all change the model while they run
+        self.forward = self._shortcuts.fastest(lambda run: self._logits(run, samples))
+
+    @cached_property
+    def differentiable(self) -> Pass:
+        row = self._samples[0]
+        keep = np.linspace(0.5, 1, row.shape[1])[None]
+        return self._shortcuts.fastest(
+            lambda run: self._blend(run, row, keep, None, lambda logits, _: np.ones_like(logits).cumsum(axis=1)),
+        )
+
+    def logits(self, rows: Sequence[Row]) -> Floats:
+        order = sorted(range(len(rows)), key=lambda n: rows[n].shape[1])
+        by_length = [rows[n] for n in order]
+        lengths = [row.shape[1] for row in by_length]
+        return self._in_batches(lengths, lambda part: self._logits(self.forward, by_length[part]))[np.argsort(order)]
+
+    def blend(self, row: Row, keep: Floats, baseline_id: int | None, slope: Slope | None) -> tuple[Floats, Floats]:
+        """`keep` has a column per position. With no `baseline_id` the baseline is the zero vector."""
+
+        def run(part: slice) -> Floats:
+            if slope is None:
+                return self._blend(self.forward, row, keep[part], baseline_id, None)
+            return self._blend(self.differentiable, row, keep[part], baseline_id, lambda y, _: slope(y, part))
+
+        answers = self._in_batches([row.shape[1]] * len(keep), run)
+        labels = answers.shape[1] - (row.shape[1] if slope else 0)
+        return answers[:, :labels], answers[:, labels:]
+
+    def attention(self, row: Row) -> Floats:
+        """The last layer's attention from the pooled position to each position, averaged over heads."""
+        with self._lock, torch.inference_mode():
+            usual = self._model.config._attn_implementation
+            self._model.set_attn_implementation("eager")
+            try:
+                output = self.plain.output(self._tensor(row)[None], output_attentions=True)
+            finally:
+                self._model.set_attn_implementation(usual)
+        layers = output.get("cross_attentions") or output.get("attentions")
+        if not layers or layers[-1].shape[-1] != row.shape[1]:
+            raise ClassifierError("this architecture gives no attention weight per token")
+        config = self._model.config
+        pools_last = config.is_encoder_decoder or hasattr(self._model, "score") or config.model_type == "xlnet"
+        return _floats(layers[-1][0, :, -1 if pools_last else 0].mean(dim=0))
+
+    def _in_batches(self, lengths: list[int], run: Callable[[slice], Floats]) -> Floats:
+        """A batch that runs out of memory is halved, and so are all later ones."""
+        answers, start = [], 0
+        with self._lock:
+            while start < len(lengths):
+                part = next_batch(lengths, start, self.tokens_per_batch)
+                try:
+                    answers.append(run(part))
+                    start = part.stop
+                except (RuntimeError, MemoryError) as error:
+                    if not isinstance(error, MemoryError) and "memory" not in str(error).lower():
+                        raise
+                    if part.stop - start == 1:
+                        raise ClassifierError(f"{self._model.device} has too little memory for one text") from None
+                    self.tokens_per_batch = sum(lengths[part]) // 2
+        return np.concatenate(answers)
+
+    def _logits(self, run: Pass, rows: Sequence[Row]) -> Floats:
+        with torch.inference_mode():
+            groups = [self._tensor(np.stack(list(alike))) for _, alike in groupby(rows, key=lambda row: row.shape[1])]
+            return _floats(_two_sided(run(groups)))
+
+    def _blend(self, run: Pass, row: Row, keep: Floats, baseline_id: int | None, slope: Slope | None) -> Floats:
+        """Each row's logits, and after them any gradient."""
+        with torch.inference_mode(False), torch.set_grad_enabled(slope is not None):
+            group = self._tensor(row).repeat(len(keep), 1, 1)
+            weights = self._tensor(keep.astype(np.float32)).requires_grad_(slope is not None)
+            with self._blending(group[:, 0], weights, baseline_id):
+                logits = _two_sided(run([group]))
+            if slope is None:
+                return _floats(logits)
+            direction = self._tensor(slope(_floats(logits), slice(None)).astype(np.float32))
+            return np.hstack([_floats(logits), _floats(torch.autograd.grad(logits, weights, direction)[0])])
+
+    @contextmanager
+    def _blending(self, ids: torch.Tensor, keep: torch.Tensor, baseline_id: int | None) -> Iterator[None]:
+        """Hooks, not `inputs_embeds`: some heads need the ids too, and a decoder embeds them again."""
+        table = self._model.get_input_embeddings().weight
+
+        def blend(module: Any, inputs: tuple[torch.Tensor], embedded: torch.Tensor) -> torch.Tensor:
+            shifted = not torch.equal(inputs[0], ids)  # a decoder reads the text one place later
+            weights = keep.roll(1, dims=1) if shifted else keep
+            if baseline_id is None:
+                return embedded * weights[..., None]
+            return torch.lerp(module.forward(ids.new_tensor([baseline_id])), embedded, weights[..., None])
+
+        with ExitStack() as hooks:
+            for module in self._model.modules():
+                if isinstance(module, torch.nn.Embedding) and module.weight is table:
+                    hooks.enter_context(module.register_forward_hook(blend))
+            yield
+
+    def _tensor(self, array: NDArray[Any]) -> torch.Tensor:
+        return torch.from_numpy(array).to(self._model.device)
+
+
+def next_batch(lengths: Sequence[int], start: int, tokens: int) -> slice:
+    """As many rows from `start` as fit in `tokens`, and at least one."""
+    end, total = start + 1, lengths[start]
+    while end < len(lengths) and (total := total + lengths[end]) <= tokens:
+        end += 1
+    return slice(start, end)
+
+
+def _two_sided(logits: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
+
+
+def _floats(tensor: torch.Tensor) -> Floats:
+    return tensor.detach().cpu().double().numpy()

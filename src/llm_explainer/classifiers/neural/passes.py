@@ -1,0 +1,64 @@
+"""The ways of computing a model's logits, and choosing the fastest that agrees with the plain one."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from llm_explainer.classifiers.neural import encoder
+from llm_explainer.classifiers.neural.dense import DenseLayers
+from llm_explainer.core.classifier import Floats
+
+Pass = Callable[[Sequence[Tensor]], Tensor]  # from groups of shape (rows, 2, length) to all their logits
+
+TOLERANCE = 1e-4  # of the largest value, or of 1 if that is more
+
+
+class Plain:
+    """The model as transformers runs it."""
+
+    def __init__(self, model: Any, uses_type_ids: bool) -> None:
+        self.model, self.uses_type_ids = model, uses_type_ids
+
+    def __call__(self, groups: Sequence[Tensor]) -> Tensor:
+        return torch.cat([self.output(group).logits for group in groups])
+
+    def output(self, group: Tensor, **options: Any) -> Any:
+        if self.uses_type_ids:
+            options["token_type_ids"] = group[:, 1]
+        return self.model(input_ids=group[:, 0], attention_mask=torch.ones_like(group[:, 0]), **options)
+
+
+class FastProducts:
+    """Any architecture, with only its linear layers replaced."""
+
+    def __init__(self, plain: Plain, dtype: torch.dtype) -> None:
+        self._plain, self._layers = plain, DenseLayers(plain.model, dtype)
+
+    def __call__(self, groups: Sequence[Tensor]) -> Tensor:
+        with self._layers.installed():
+            return self._plain(groups)
+
+
+class Shortcuts:
+    def __init__(self, plain: Plain, dtype: torch.dtype) -> None:
+        self._plain, self._dtype = plain, dtype
+        self._builders: list[Callable[[torch.dtype], Pass]] = [partial(FastProducts, plain)]
+        if encoder.fits(plain.model):
+            self._builders.insert(0, partial(encoder.Encoder, plain.model, uses_type_ids=plain.uses_type_ids))
+        self._in_use = cache(lambda build: build(dtype))  # each holds a copy of the weights
+
+    def fastest(self, trial: Callable[[Pass], Floats]) -> Pass:
+        """The first that gives the plain pass's `trial` in fp32, where a wrong one cannot hide in the noise."""
+        expected = trial(self._plain)
+        for build in self._builders:
+            with suppress(AttributeError, IndexError, RuntimeError, TypeError, ValueError):  # it does not fit
+                exact = self._in_use(build) if self._dtype == torch.float32 else build(torch.float32)
+                if np.abs(trial(exact) - expected).max() <= TOLERANCE * max(1, np.abs(expected).max()):
+                    chosen: Pass = self._in_use(build)
+                    return chosen
+        return self._plain
