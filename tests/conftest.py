@@ -60,7 +60,7 @@ def tiny_llm(tmp_path_factory):
 def waits(monkeypatch):
     """The pauses between attempts, which are noted instead of taken."""
     noted = []
-    monkeypatch.setattr(retry, "pause", noted.append)
+    monkeypatch.setattr(retry, "pause", lambda seconds, stop: noted.append(seconds))
     return noted
 
 

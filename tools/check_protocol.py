@@ -40,7 +40,7 @@ def main():
             "unread_characters": sum(len(span.text) for span in result.unread),
             "missing_scores": result.signs.missing,
             **result.conversation.model_dump(include={"answered_by", "requests", "probes", "corrections"}),
-            "estimated_usd": round(expected.usd, 3),
+            "estimated_usd": round(expected.usd(), 3),
             "reported_usd": round(result.usd, 3),
             "mock_bill_usd": round(server.bill(), 3),
         }

@@ -3,6 +3,7 @@
 It rejects the requests that OpenAI would reject, keeps a bill, and can be told to misbehave.
 """
 
+import functools
 import json
 import random
 import re
@@ -106,8 +107,9 @@ class MockOpenAI:
         self.script = deque()
         self.behaviour = careful_reply
         self.requests, self.headers = [], []
-        self.input_tokens = self.output_tokens = 0
-        self._count, self._keep, self._lock = count_tokens, keep_requests, threading.Lock()
+        self.input_tokens = self.cached_tokens = self.output_tokens = 0
+        self.discounts_prefixes, self._prefixes = False, set()
+        self._count, self._keep, self._lock = functools.lru_cache(4096)(count_tokens), keep_requests, threading.Lock()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.mock = self
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
@@ -121,7 +123,7 @@ class MockOpenAI:
         self._server.server_close()
 
     def bill(self, input_rate=2.5, output_rate=10.0):
-        return (self.input_tokens * input_rate + self.output_tokens * output_rate) / 1e6
+        return ((self.input_tokens - self.cached_tokens / 2) * input_rate + self.output_tokens * output_rate) / 1e6
 
     def answer(self, body, headers):
         with self._lock:
@@ -134,14 +136,24 @@ class MockOpenAI:
         planned = planned or self.behaviour
         response = planned(body) if callable(planned) else planned
         if isinstance(response.body, dict) and response.body.get("choices"):
-            read = sum(self._count(_written(message)) + 3 for message in body["messages"])
-            read += self._count(json.dumps([body.get("tools"), body.get("response_format")]))
-            written = self._count(_written(response.body["choices"][0]["message"]))
-            response.body.setdefault("usage", {"prompt_tokens": read, "completion_tokens": written})
-            with self._lock:
-                self.input_tokens += read
-                self.output_tokens += written
+            response.body.setdefault("usage", self._charge(body, response.body["choices"][0]["message"]))
         return response
+
+    def _charge(self, body, reply):
+        """OpenAI's prompt cache: a prefix seen before, from 1,024 tokens in steps of 128, costs half."""
+        prefix = json.dumps([body.get("tools"), body.get("response_format")])
+        read, cached, written = self._count(prefix), 0, self._count(_written(reply))
+        with self._lock:
+            for message in body["messages"]:
+                read += self._count(_written(message)) + 3
+                if self.discounts_prefixes:
+                    prefix = hash((prefix, _written(message)))
+                    cached = read // 128 * 128 if prefix in self._prefixes and read >= 1024 else cached
+                    self._prefixes.add(prefix)
+            self.input_tokens += read
+            self.cached_tokens += cached
+            self.output_tokens += written
+        return {"prompt_tokens": read, "completion_tokens": written, "prompt_tokens_details": {"cached_tokens": cached}}
 
 
 class _Server(ThreadingHTTPServer):

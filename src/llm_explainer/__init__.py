@@ -4,19 +4,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from llm_explainer.api.batch.dry_run import dry_run
+    from llm_explainer.api.batch.run import run
     from llm_explainer.api.explain import explain, explain_each, replay
     from llm_explainer.classifiers.http.server import serve
     from llm_explainer.classifiers.loading import load_classifier
-    from llm_explainer.core.errors import ExplainerError
+    from llm_explainer.core.errors import BudgetError, ExplainerError
     from llm_explainer.core.explanation import Explanation
+    from llm_explainer.runs.stored import Run
 
-__all__ = ["ExplainerError", "Explanation", "explain", "explain_each", "load_classifier", "replay", "serve"]
+__all__ = [
+    "BudgetError",
+    "ExplainerError",
+    "Explanation",
+    "Run",
+    "dry_run",
+    "explain",
+    "explain_each",
+    "load_classifier",
+    "replay",
+    "run",
+    "serve",
+]
 
 # Loaded on first use, so that `--help` and the pytest plugin start at once.
 _HOMES = {
     "explain": "api.explain",
     "explain_each": "api.explain",
     "replay": "api.explain",
+    "run": "api.batch.run",
+    "dry_run": "api.batch.dry_run",
+    "Run": "runs.stored",
+    "BudgetError": "core.errors",
     "serve": "classifiers.http.server",
     "load_classifier": "classifiers.loading",
     "ExplainerError": "core.errors",

@@ -14,7 +14,7 @@ from llm_explainer import ExplainerError, explain_each
 from llm_explainer.core.errors import BudgetError, LLMError
 from llm_explainer.core.records import digest
 from llm_explainer.llm import tokens
-from llm_explainer.llm.budget import Budget
+from llm_explainer.llm.budget import Budget, Settlement
 from llm_explainer.llm.cache import Store
 from llm_explainer.llm.chat import Demands, Message, Request, Usage
 from llm_explainer.llm.profiles import find_profile
@@ -69,7 +69,7 @@ def test_parallel_reservations_cannot_pass_the_cap():
 
     def reserve(_):
         with suppress(BudgetError):
-            granted.append(budget.reserve(1))
+            granted.append(budget.settle(budget.reserve(1, "llm"), 1, Settlement("billed", 1)))
 
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(reserve, range(200)))

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from llm_explainer.api import methods as by_name
-from llm_explainer.api.explainer import Speaker, check_affordable, explain_with
-from llm_explainer.api.options import REPLAYABLE, Options, PathLike, Settings
+from llm_explainer.api.explainer import Speaker, attribute, check_affordable, name_of, scored
+from llm_explainer.api.options import REPLAYABLE, Options, PathLike, Settings, given_options
 from llm_explainer.classifiers.loading import DEFAULT_MODEL, Model, is_address, load_classifier
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.errors import InputError
@@ -17,7 +17,7 @@ from llm_explainer.core.explanation import Explanation
 from llm_explainer.core.probe import Probe, silent
 from llm_explainer.engine.cassette import Cassette, as_exchanges, check_writable
 from llm_explainer.engine.scheme import Scheme, shipped
-from llm_explainer.engine.tape import Player, Recorder
+from llm_explainer.engine.tape import Listener, Player, Recorder
 from llm_explainer.llm.budget import Budget
 from llm_explainer.llm.connect import connect
 from llm_explainer.methods.registry import METHODS
@@ -43,10 +43,9 @@ def explain_each(
 
     By default: the default scheme, SHAP, and IG or, for a classifier without gradients, occlusion.
     """
-    settings = Settings.of(options)
+    settings = Settings.of(given_options(options, Options))
     call = settings.call
-    names = methods.split(",") if isinstance(methods, str) else methods
-    chosen = by_name.choose([by_name.DEFAULT_METHOD] if names is None else names)
+    chosen = by_name.choose([by_name.DEFAULT_METHOD] if methods is None else methods)
     by_name.check_criteria(chosen, call.criteria)
     unit = call.unit or by_name.default_unit(chosen)
     source = TextInput.checked({"text": text, "pair": call.pair, "unit": unit, "by_windows": call.windows}, "bad input")
@@ -60,7 +59,7 @@ def explain_each(
     by_name.check_abilities(chosen, probe.example.classifier)
     with ExitStack() as resources:
         speaker = _speaker(by_name.schemes_in(chosen), probe, settings, resources)
-        explanations = [explain_with(method, probe, speaker, settings) for method in chosen]
+        explanations = [scored(name_of(m), attribute(m, probe, speaker, settings), probe, settings) for m in chosen]
     if call.record and isinstance(classifier, Recorder):
         Cassette(
             cassette=1,
@@ -68,7 +67,7 @@ def explain_each(
             methods=dict((m, m) if isinstance(m, str) else (m.name, m.identity) for m in chosen),
             options=settings.replayable(),
             example=probe.example,
-            exchanges=as_exchanges(classifier.conversation),
+            exchanges=as_exchanges(speaker.model.heard if speaker and isinstance(speaker.model, Listener) else []),
             answers=dict(sorted(classifier.answers.items())),
         ).save(call.record)
     return explanations
@@ -121,4 +120,4 @@ def _speaker(schemes: list[Scheme], probe: Probe, settings: Settings, resources:
     llm = connect(settings.llm, Budget(settings.llm.max_cost))
     resources.callback(llm.layers.store.close)
     check_affordable(schemes, probe, llm, settings)
-    return Speaker(llm.name, tape.listening_to(llm) if isinstance(tape, Recorder) else llm, llm.layers.store)
+    return Speaker(llm.name, Listener(llm), llm.layers.store)

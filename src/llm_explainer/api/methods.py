@@ -14,6 +14,7 @@ Chosen = str | Scheme  # a baseline's name, or a scheme
 
 
 def choose(names: Sequence[PathLike]) -> list[Chosen]:
+    names = names.split(",") if isinstance(names, str) else names
     if not names:
         raise InputError("no method was named")
     chosen: list[Chosen] = []
@@ -26,7 +27,7 @@ def choose(names: Sequence[PathLike]) -> list[Chosen]:
     return chosen
 
 
-def default_baselines(info: ClassifierInfo) -> list[Chosen]:
+def default_baselines(info: ClassifierInfo) -> list[str]:
     return ["shap", "ig" if "gradients" in info.abilities else "occlusion"]
 
 

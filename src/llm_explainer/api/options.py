@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, TypeVar
 
 from pydantic import Field, StrictInt
 
@@ -17,12 +17,10 @@ from llm_explainer.llm.connect import LLMSettings
 from llm_explainer.methods.settings import MethodSettings
 
 PathLike = str | os.PathLike[str]
+Part = TypeVar("Part", bound=Record)
 
 
-class Options(TypedDict, total=False):
-    """docs/explaining.md describes each. None means the default."""
-
-    pair: str | None
+class SharedOptions(TypedDict, total=False):
     unit: UnitKind | None
     target: str | int | None
     labels: Sequence[str] | None
@@ -43,13 +41,20 @@ class Options(TypedDict, total=False):
     context: int | None
     profiles: PathLike | None
     max_cost: float
+    flex: bool
     timeout: float
     repeat: int
-    cache: bool
     cache_dir: PathLike | None
+    progress: Progress | None
+
+
+class Options(SharedOptions, total=False):
+    """docs/explaining.md describes each. None means the default."""
+
+    pair: str | None
+    cache: bool
     record: PathLike | None
     replay: PathLike | None
-    progress: Progress | None
 
 
 class CallSettings(Record):
@@ -74,17 +79,10 @@ class Settings:
     llm: LLMSettings
 
     @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "Settings":
-        given = {name: value for name, value in options.items() if value is not None}
-        if unknown := options.keys() - Options.__annotations__.keys():
-            raise InputError(f"unknown option {min(unknown)!r}")
+    def of(cls, given: Mapping[str, Any]) -> "Settings":
         if "record" in given and "replay" in given:
             raise InputError("record and replay exclude each other")
-
-        def part(kind: Any) -> Any:
-            return kind.checked({name: given[name] for name in kind.model_fields if name in given}, "bad option")
-
-        return cls(part(CallSettings), part(MethodSettings), part(LLMSettings))
+        return cls(part(CallSettings, given), part(MethodSettings, given), part(LLMSettings, given))
 
     def replayable(self) -> dict[str, Any]:
         """The options that shape the result and that the example does not already hold."""
@@ -93,3 +91,13 @@ class Settings:
 
 
 REPLAYABLE = ("target", "criteria", "score", "exact", *MethodSettings.model_fields)
+
+
+def given_options(options: Mapping[str, Any], known: type) -> dict[str, Any]:
+    if unknown := options.keys() - known.__annotations__.keys():
+        raise InputError(f"unknown option {min(unknown)!r}")
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def part(kind: type[Part], given: Mapping[str, Any]) -> Part:
+    return kind.checked({name: given[name] for name in kind.model_fields if name in given}, "bad option")

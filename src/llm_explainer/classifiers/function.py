@@ -1,6 +1,9 @@
 """A plain function from texts to probabilities, probed by deleting parts of the string."""
 
+import copy
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -21,9 +24,15 @@ _SEGMENTS: tuple[Literal[0, 1], ...] = (0, 1)
 class FunctionClassifier(Classifier):
     def __init__(self, predict: Predict, name: str, labels: Sequence[str] | None = None) -> None:
         self._predict, self._name = predict, name
+        self._turn: AbstractContextManager[Any] = nullcontext()
         # A scikit-learn estimator names the columns of its predict_proba.
         known = getattr(getattr(predict, "__self__", None), "classes_", None)
         self._labels = labels if labels is not None else known
+
+    def for_threads(self) -> "FunctionClassifier":
+        shared = copy.copy(self)
+        shared._turn = threading.Lock()  # a user's function need not be safe in threads
+        return shared
 
     def encode(self, source: TextInput) -> Example:
         if source.unit == "token":  # a function has no tokenizer
@@ -67,7 +76,8 @@ class FunctionClassifier(Classifier):
 
     def _probabilities(self, inputs: Sequence[Sequence[str]]) -> Floats:
         try:
-            answer = self._predict([texts[0] if len(texts) == 1 else tuple(texts) for texts in inputs])
+            with self._turn:
+                answer = self._predict([texts[0] if len(texts) == 1 else tuple(texts) for texts in inputs])
         except Exception as error:
             raise ClassifierError(f"{self._name} raised {type(error).__name__}: {first_line(error)}") from error
         expected = f"{self._name} must return one probability, or one row of probabilities, for each text"

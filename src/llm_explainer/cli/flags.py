@@ -28,7 +28,7 @@ def add_hardware(add: Callable[..., object]) -> None:
     add("--precision", choices=["fp32", "bf16", "fp16"], help="default: fp32; the others are faster but noisier")
 
 
-def add_methods(parser: ArgumentParser) -> None:
+def add_methods(parser: ArgumentParser, default: str) -> None:
     add = parser.add_argument_group("methods and scoring").add_argument
     add(
         "--method",
@@ -36,7 +36,7 @@ def add_methods(parser: ArgumentParser) -> None:
         type=comma_list,
         metavar="A,B",
         help="paper-token, paper-index, NAME@VERSION, a scheme's folder, shap, ig, occlusion, lime, attention "
-        "or random (default: paper-token,shap,ig)",
+        f"or random (default: {default})",
     )
     add("--criteria", type=Path, metavar="FILE", help="what people judge such texts by, for paper-token")
     add("--seed", type=int, metavar="N", help="default: 0")
@@ -47,20 +47,52 @@ def add_methods(parser: ArgumentParser) -> None:
     add("--no-score", dest="score", action="store_false", help="skip the faithfulness scores")
 
 
-def add_llm(parser: ArgumentParser) -> None:
+def add_llm(parser: ArgumentParser, cap: str) -> None:
     add = parser.add_argument_group("LLM").add_argument
     add("--llm", metavar="L", help="a remote model's name, or embedded:NAME (default: embedded SmolLM2-135M)")
     add("--base-url", metavar="U", help="an OpenAI-compatible server, such as http://127.0.0.1:8080/v1")
     add("--api-key-env", metavar="VAR", help="the variable that holds that server's key")
-    add("--max-cost", type=float, metavar="USD", help="the most to spend (default: 0.25)")
+    add("--max-cost", type=float, metavar="USD", help=f"the most to spend ({cap})")
+    add("--flex", action="store_true", help="use the provider's slower, half-price tier")
     add("--price", metavar="IN,OUT", help="dollars per million tokens; 0 for your own server")
     add("--context", type=int, metavar="TOKENS", help="how many tokens the model holds")
     add("--profiles", metavar="FILE", help="a TOML file of models' prices and limits")
-    add("--timeout", type=float, metavar="SECONDS", help="for each request (default: 180)")
+    add("--timeout", type=float, metavar="SECONDS", help="for each request (default: 180; 900 with --flex)")
     add("--repeat", type=int, metavar="N", help="another number asks again instead of reusing cached replies")
     add("--cache-dir", metavar="DIR", help="where replies are kept")
-    add("--no-cache", dest="cache", action="store_false", help="neither read nor write the reply cache")
+
+
+def label_map(text: str) -> dict[str, str]:
+    return dict(part.split("=", 1) for part in comma_list(text))
+
+
+def add_batch(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="FILE", help="CSV, TSV, xlsx, JSONL, Parquet, RIS, MEDLINE, or a folder of text files")
+    add("--out", metavar="DIR", help="the folder for the results")
+    add("--dry-run", action="store_true", help="count the documents and estimate cost and time; spend nothing")
+    add_json(parser)
+    add = parser.add_argument_group("input").add_argument
+    for role in ("text", "title", "id", "label", "pair"):
+        add(f"--{role}-column", metavar="NAME", help='default: found by its usual names; "" for none')
+    add("--group-column", metavar="NAME", help="a column that divides the documents into groups")
+    add(
+        "--join",
+        type=lambda pattern: pattern.replace("\\n", "\n"),
+        metavar="PATTERN",
+        help='how title and abstract make the text (default: "{title}\\n\\n{abstract}"), or "pair"',
+    )
+    add("--label-map", type=label_map, metavar="A=B,C=D", help="from your labels to the model's")
+    add("--threshold", type=float, metavar="P", help="the target's probability from which it counts as predicted")
+    add("--encoding", metavar="E", help="default: utf-8")
+    add("--sheet", metavar="NAME", help="of a spreadsheet")
+    add = parser.add_argument_group("throughput").add_argument
+    add("--concurrency", type=int, metavar="N", help="documents at once (default: 8 with a remote LLM, else 1)")
+    add("--rpm", type=float, metavar="N", help="your limit of requests per minute")
+    add("--tpm", type=float, metavar="N", help="your limit of tokens per minute")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers run the classifier")
+    add_classifier(parser)
 
 
 def add_json(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", dest="as_json", action="store_true", help="print only a JSON list")
+    parser.add_argument("--json", dest="as_json", action="store_true", help="print only JSON")

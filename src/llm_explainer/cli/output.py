@@ -1,17 +1,20 @@
 """Results go to standard output, and everything else to standard error."""
 
-import json
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 
-from rich.console import Console
+from pydantic_core import to_json
+from rich.console import Console, RenderableType
 from rich.progress import Progress as Display
 from rich.progress import SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from llm_explainer.api.batch.options import Status
 from llm_explainer.core.explanation import Explanation
 from llm_explainer.core.probe import Progress
+from llm_explainer.llm.budget import dollars
+from llm_explainer.report.runs import duration
 from llm_explainer.report.terminal import to_terminal
 from llm_explainer.report.wording import printable
 
@@ -44,10 +47,33 @@ def working() -> Iterator[Progress]:
             display.stop()
 
 
-def show(explanations: Sequence[Explanation], as_json: bool, *, replayed: bool) -> None:
+def status_lines(progress: Progress) -> Callable[[Status], None]:
+    start = 0.0
+
+    def show(status: Status) -> None:
+        nonlocal start
+        start = start or time.monotonic()
+        parts = [f"{status.done:,} of {status.total:,} documents"]
+        parts += [f"{status.failures:,} failures"] if status.failures else []
+        parts += [f"{dollars(status.usd)} of {dollars(status.cap)}"] if status.cap else []
+        if status.stopping:
+            parts.append("stopping: waiting for the replies that are paid for")
+        elif status.done:
+            parts.append(f"{duration((time.monotonic() - start) * (status.total / status.done - 1))} left")
+        progress(", ".join(parts))
+
+    return show
+
+
+def show_either(as_json: bool, data: object, parts: Iterable[RenderableType]) -> None:
     if as_json:
-        print(json.dumps([explanation.model_dump(mode="json") for explanation in explanations], indent=2))
+        print(to_json(data, indent=2, ensure_ascii=True).decode())
     else:
-        Console().print(to_terminal(explanations))
-        if replayed:
-            print("Replayed: the costs are the recording's, and nothing was spent now.")
+        console = Console()
+        for part in parts:
+            console.print(part)
+
+
+def show(explanations: Sequence[Explanation], as_json: bool, *, replayed: bool) -> None:
+    note = ["Replayed: the costs are the recording's, and nothing was spent now."] if replayed else []
+    show_either(as_json, explanations, [to_terminal(explanations), *note])

@@ -5,6 +5,7 @@ class ExplainerError(Exception):
     """Base of every error that this package raises on purpose."""
 
     exit_code = 1
+    fatal = False  # whether it would strike every other document of a run too
 
 
 class InputError(ExplainerError, ValueError):
@@ -24,11 +25,32 @@ class LLMError(ExplainerError):
 class AccountError(LLMError):
     """The key or the quota is at fault, so no other request can succeed either."""
 
+    fatal = True
+
+
+class Unavailable(ClassifierError):
+    """A server or cluster is gone, keeps failing, or holds another model."""
+
+    fatal = True
+
+
+class StorageError(ExplainerError):
+    """The disk is full, or a folder cannot be used."""
+
+    fatal = True
+
+
+class Stopped(ExplainerError):
+    """Unwinds a thread whose run is ending for another reason."""
+
+    fatal = True
+
 
 class BudgetError(ExplainerError):
     """Going on could cost more than the user allowed."""
 
     exit_code = 3
+    fatal = True
 
 
 class ReplayMismatch(ExplainerError):

@@ -34,6 +34,11 @@ class ByRemoval(Record):
     masking: Metrics | None = None
     deletion: Metrics
 
+    @property
+    def main(self) -> Metrics:
+        """Under the removal that the methods themselves used."""
+        return self.masking or self.deletion
+
 
 class Faithfulness(ByRemoval):
     steps: Literal["exact", "grid"]
@@ -68,6 +73,7 @@ class Conversation(Record):
     cached_requests: int
     input_tokens: int
     output_tokens: int
+    uncached_usd: float  # what the replies cost when they were new
     probes: int
     corrections: int
     faults: dict[str, int]
@@ -79,6 +85,7 @@ class Attribution:
     """A method's own part of an Explanation."""
 
     scores: Scores
+    classifier_calls: int = 0
     details: dict[str, bool | int | float | str] = field(default_factory=dict)
     usd: float = 0.0
     conversation: Conversation | None = None

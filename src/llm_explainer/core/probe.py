@@ -27,6 +27,7 @@ class Probe:
     classifier: Classifier
     example: Example
     target: int = 0
+    threshold: float | None = None  # the target's probability from which it counts as chosen
     progress: Progress = silent
     _answers: dict[_Key, Floats] = field(default_factory=dict)
     _asked: set[_Key] = field(default_factory=set)
@@ -93,7 +94,19 @@ class Probe:
         return arithmetic.probability(self.example.classifier, logits, self.target)
 
     def chooses(self, logits: Floats) -> Masks:
+        if self.threshold is not None:
+            return self.probability(logits) >= self.threshold
         return arithmetic.chooses(self.example.classifier, logits, self.target)
+
+    def decision(self) -> str:
+        """The predicted label; for a multi-label classifier, the target or "not" the target."""
+        info, logits = self.example.classifier, self.original()
+        if self.chooses(logits):
+            return info.labels[self.target]
+        if info.activation == "sigmoid":
+            return f"not {info.labels[self.target]}"
+        logits[self.target] = -np.inf
+        return info.labels[int(logits.argmax())]
 
     def _finite(self, values: Floats) -> Floats:
         if not np.isfinite(values).all():

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+import os
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from llm_explainer.core.errors import InputError, first_line
+from llm_explainer.core.errors import InputError, StorageError, first_line
 
 MAX_FILE_BYTES = 1_000_000
 
@@ -24,6 +26,11 @@ class Record(BaseModel):
             return cls.model_validate(data)
         except ValidationError as error:
             raise InputError(f"{source}: {first_problem(error)}") from None
+
+    @classmethod
+    def of(cls, row: Sequence[Any]) -> Self:
+        """From its fields' values, in order."""
+        return cls.model_validate(dict(zip(cls.model_fields, row, strict=True)))
 
 
 def first_problem(error: ValidationError) -> str:
@@ -59,6 +66,21 @@ def _parse(path: Path, text: str, loads: Callable[[str], Any], language: str) ->
         return loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid {language}: {first_line(error)}") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which then takes the place of `path`: whole, or not at all."""
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield unfinished
+        unfinished.replace(path)
+    except OSError as error:
+        raise StorageError(f"cannot write {path}: {error.strerror or first_line(error)}") from None
+    finally:
+        with suppress(OSError):
+            unfinished.unlink()
 
 
 def digest(*parts: Any) -> str:

@@ -10,7 +10,7 @@ from pydantic import Field, JsonValue
 
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.example import Example
-from llm_explainer.core.records import Record, read_json
+from llm_explainer.core.records import Record, read_json, replacing
 from llm_explainer.llm.chat import Demands, Message, Reply, Request, shared_length
 
 FORMAT = 1
@@ -58,13 +58,8 @@ class Cassette(Record):
         text = json.dumps(data, indent=1, ensure_ascii=False)
         for short in (_NUMBER_LIST, _SPAN):
             text = short.sub(lambda match: re.sub(r"\n\s*", " ", match[0]), text)
-        unfinished = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
+        with replacing(path) as unfinished:
             unfinished.write_text(text + "\n", encoding="utf-8")
-            unfinished.replace(path)
-        except OSError as error:
-            unfinished.unlink(missing_ok=True)
-            raise InputError(f"cannot write {path}: {error.strerror}") from None
 
     def conversation(self) -> list[tuple[Request, Reply]]:
         pairs = []

@@ -15,61 +15,107 @@ from llm_explainer.engine.dialogue import Outcome
 from llm_explainer.engine.forms import Mask
 from llm_explainer.engine.loop import converse
 from llm_explainer.engine.scheme import Scheme
-from llm_explainer.llm.chat import Demands, Effort, Form, Message, Reply, Request, ToolCall, Usage
+from llm_explainer.llm.chat import Demands, Effort, Form, Message, Reply, Request, ToolCall, Usage, shared_length
 from llm_explainer.llm.connect import LLM
 
+_SHORTEST_CACHED_PROMPT = 1024
 
-@dataclass
+
+@dataclass(frozen=True)
+class Planned:
+    """A request that is not in our cache. `usage.cached` is what a provider's prompt cache could hold of it."""
+
+    request: Request
+    usage: Usage
+
+
+@dataclass(frozen=True)
 class Estimate:
-    """Of the requests that are not cached. `usd` counts on no discount from the provider's prompt cache."""
+    llm: LLM
+    typical: Sequence[Planned]
+    fullest: Sequence[Planned]  # if the model uses all the lists that each round allows
+    attempts: int  # per request, corrections included
+    probes: int
 
-    requests: int = 0
-    usd: float = 0.0
-    longest: int = 0
+    def usd(self, *, prompt_cache: bool = False) -> float:
+        return self._cost(self.typical, prompt_cache)
+
+    def generous_usd(self) -> float:
+        return self._cost(self.fullest, prompt_cache=False)
+
+    def largest_reservation(self) -> float:
+        bound, worst = self.llm.provider.bound, self.llm.price.worst
+        return max((worst(bound(p.request), p.request.demands.max_tokens) for p in self.fullest), default=0)
+
+    def worst_usd(self) -> float:
+        """Every correction is needed, every reply runs to its cap, and the answer to it is as long again."""
+        provider, total, extra = self.llm.provider, 0.0, 0
+        for planned in self.fullest:
+            cap, bound, grown = planned.request.demands.max_tokens, provider.bound(planned.request), extra
+            for _ in range(self.attempts):
+                total += self.llm.price.worst(min(provider.context, bound + grown), cap)
+                grown += 2 * cap
+            if not planned.request.demands.output_schema:  # a batch of scores leaves no trace in the next
+                extra = grown
+        return total
+
+    def _cost(self, plan: Sequence[Planned], prompt_cache: bool) -> float:
+        price, total = self.llm.price, 0.0
+        for usage in (planned.usage for planned in plan):
+            cached = usage.cached if prompt_cache else 0
+            billed = Usage(input=usage.input, cached=cached, cache_write=usage.input - cached, output=usage.output)
+            total += price.cost(billed, self.llm.tier)
+        return total
 
 
 def estimate(scheme: Scheme, probe: Probe, llm: LLM, criteria: str | None) -> Estimate:
     """Raises if the conversation, at the most that the model may write, would not fit its context."""
-    fullest = _Rehearsal(probe, llm, llm.provider.effort).run(scheme, criteria)
-    if fullest.longest > llm.provider.context:
+    fullest = typical = _Rehearsal(scheme, probe, llm, criteria, llm.provider.effort)
+    longest = max((planned.usage.input + planned.usage.output for planned in fullest.plan), default=0)
+    if longest > llm.provider.context:
         raise InputError(
             f"{scheme.name} on {probe.size:,} {probe.example.source.unit}s needs a context of about "
-            f"{fullest.longest:,} tokens, but {llm.name} holds {llm.provider.context:,}; "
+            f"{longest:,} tokens, but {llm.name} holds {llm.provider.context:,}; "
             "use a larger --llm, a larger --unit, or --method shap"
         )
-    return _Rehearsal(probe, llm, "typical").run(scheme, criteria) if fullest.usd else fullest
+    if fullest.plan and llm.provider.effort == "most":
+        typical = _Rehearsal(scheme, probe, llm, criteria, "typical")
+    return Estimate(llm, typical.plan, fullest.plan, scheme.definition.max_corrections + 1, typical.probes)
 
 
 class _Rehearsal:
-    def __init__(self, probe: Probe, llm: LLM, effort: Effort) -> None:
+    def __init__(self, scheme: Scheme, probe: Probe, llm: LLM, criteria: str | None, effort: Effort) -> None:
         self._probe, self._llm, self._effort = probe.fork(), llm, effort
         self._really_measure = mask_tool.measurer(self._probe, llm.layers.store)
-        self._estimate = Estimate()
-
-    def run(self, scheme: Scheme, criteria: str | None) -> Estimate:
+        self.plan: list[Planned] = []
         dialogue = converse(scheme, self._probe, self, self._measure, criteria)
+        self.probes = len(dialogue.tried)
         # A sample reply is never wrong, so a fault in this template would otherwise show after paid calls.
         for problem in ({"missing_masks": [0]}, {"more_lists": 1}, {"missing_scores": [0]}):
             dialogue.correct(**problem)
-        return self._estimate
 
     def complete(self, request: Request, form: Form) -> Reply:
-        llm, total = self._llm, self._estimate
-        if not total.requests and (known := llm.layers.known(llm.fitted(request))):
+        llm, count = self._llm, self._llm.provider.count
+        if not self.plan and (known := llm.layers.known(llm.fitted(request))):
             return known
         text = form.sample(self._effort)
-        message = Message(role="assistant", content=text)
-        reply_alone = Request(messages=(message.model_copy(update={"role": "user"}),), demands=Demands(max_tokens=1))
-        usage = Usage(input=llm.provider.count(request), output=llm.provider.count(reply_alone))
-        total.requests += 1
-        total.usd += llm.price.worst(usage.input, usage.output)
-        total.longest = max(total.longest, usage.input + usage.output)
+        written = count(Request(messages=(Message(role="user", content=text),), demands=Demands(max_tokens=1)))
+        usage = Usage(input=count(request), cached=self._repeated(request), output=written)
+        self.plan.append(Planned(llm.fitted(request), usage))
         if request.demands.call_tool:
-            message = Message(role="assistant", tool_calls=(ToolCall(id="call", name=mask_tool.NAME, arguments=text),))
-        return Reply(message=message, model=llm.name)
+            call = ToolCall(id="call", name=mask_tool.NAME, arguments=text)
+            return Reply(message=Message(role="assistant", tool_calls=(call,)), model=llm.name)
+        return Reply(message=Message(role="assistant", content=text), model=llm.name)
+
+    def _repeated(self, request: Request) -> int:
+        if not self.plan or (before := self.plan[-1].request).demands.output_schema != request.demands.output_schema:
+            return 0
+        shared = request.messages[: shared_length(before.messages, request.messages)]
+        tokens = self._llm.provider.count(Request(messages=shared, demands=request.demands))
+        return tokens if tokens >= _SHORTEST_CACHED_PROMPT else 0
 
     def _measure(self, masks: Sequence[Mask]) -> list[Outcome]:
-        if not self._estimate.requests:
+        if not self.plan:
             return self._really_measure(masks)
         # Made-up logits that take as many digits as real ones.
         original = self._probe.original()

@@ -51,6 +51,7 @@ def summarise(dialogue: Dialogue, llm: str) -> Attribution:
             cached_requests=sum(reply.cached for reply in replies),
             input_tokens=sum(usage.input for usage in usages),
             output_tokens=sum(usage.output for usage in usages),
+            uncached_usd=sum(reply.price for reply in replies),
             probes=len(dialogue.tried),
             corrections=dialogue.corrections,
             faults=dict(dialogue.faults),

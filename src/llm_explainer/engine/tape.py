@@ -2,7 +2,6 @@
 
 import difflib
 import json
-from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
@@ -38,7 +37,6 @@ class Recorder(Classifier):
     def __init__(self, classifier: Classifier) -> None:
         self._classifier = classifier
         self.answers: dict[str, tuple[float, ...]] = {}
-        self.conversation: list[tuple[Request, Reply]] = []
 
     def encode(self, source: TextInput) -> Example:
         return self._classifier.encode(source)
@@ -59,17 +57,15 @@ class Recorder(Classifier):
             [self.answers.setdefault(key, tuple(row)) for key, row in zip(keys, rows.tolist(), strict=True)]
         )
 
-    def listening_to(self, model: ChatModel) -> ChatModel:
-        return _Listener(model, self.conversation.append)
 
-
-class _Listener:
-    def __init__(self, model: ChatModel, heard: Callable[[tuple[Request, Reply]], None]) -> None:
-        self._model, self._heard = model, heard
+class Listener:
+    def __init__(self, model: ChatModel) -> None:
+        self._model = model
+        self.heard: list[tuple[Request, Reply]] = []
 
     def complete(self, request: Request, form: Form) -> Reply:
         reply = self._model.complete(request, form)
-        self._heard((request, reply))
+        self.heard.append((request, reply))
         return reply
 
 

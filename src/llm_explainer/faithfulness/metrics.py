@@ -8,7 +8,7 @@ from llm_explainer.core.classifier import Floats
 from llm_explainer.core.example import Removal
 from llm_explainer.core.explanation import ByRemoval, Faithfulness, Metrics, Scores
 from llm_explainer.core.probe import Probe
-from llm_explainer.faithfulness.curves import EXACT_UP_TO, Curve, grid
+from llm_explainer.faithfulness.curves import EXACT_UP_TO, GRID_STEPS, Curve, grid
 
 FLOOR_DRAWS = 3
 _FIELDS: dict[Removal, str] = {"mask": "masking", "delete": "deletion"}
@@ -30,6 +30,12 @@ def score(probe: Probe, scores: Scores, *, exact: bool = False, seed: int = 0) -
         draws = [measure(probe, draw.tolist(), removal, exact=exact) for draw in random_scores(probe.size, seed)]
         floor[_FIELDS[removal]] = _typical(draws, never=probe.size + 1)
     return Faithfulness(**own, steps="exact" if exact else "grid", random_floor=ByRemoval(**floor))
+
+
+def calls_to_score(probe: Probe, *, exact: bool) -> int:
+    """About how many one explanation takes, its floor aside."""
+    steps = probe.size if exact or probe.size <= EXACT_UP_TO else GRID_STEPS + 2
+    return 2 * steps * len(probe.example.classifier.removals)
 
 
 def measure(probe: Probe, scores: Scores, removal: Removal, *, exact: bool) -> Metrics:

@@ -11,7 +11,7 @@ from typing import Any
 import diskcache
 from platformdirs import user_cache_path
 
-from llm_explainer.core.errors import ExplainerError, first_line
+from llm_explainer.core.errors import StorageError, first_line
 from llm_explainer.core.records import digest
 from llm_explainer.llm.chat import ChatModel, Form, Provider, Reply, Request
 
@@ -79,7 +79,7 @@ class Store:
         try:
             yield
         except (OSError, ValueError, sqlite3.Error, diskcache.Timeout) as error:
-            raise ExplainerError(f"cannot use the cache in {self._folder}: {first_line(error)}") from None
+            raise StorageError(f"cannot use the cache in {self._folder}: {first_line(error)}") from None
 
 
 @dataclass
@@ -105,4 +105,6 @@ class Cached:
         return reply
 
     def _key(self, request: Request) -> tuple[Any, ...]:
-        return self.provider.endpoint, self.provider.body(request), self.repeat
+        body = self.provider.body(request)
+        body.pop("service_tier", None)  # it sets the price, not the answer
+        return self.provider.endpoint, body, self.repeat

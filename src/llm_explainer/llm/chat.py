@@ -61,6 +61,7 @@ class Reply(Record):
     usage: Usage | None = None
     service_tier: str | None = None
     usd: float = 0.0
+    price: float = 0.0  # what it cost when it was new
     cached: bool = False
 
 

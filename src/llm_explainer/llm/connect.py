@@ -13,11 +13,13 @@ from llm_explainer.llm.cache import Cached, Store, default_folder
 from llm_explainer.llm.chat import Form, Provider, Reply, Request
 from llm_explainer.llm.embedded import DEFAULT_EMBEDDED, embedded_model
 from llm_explainer.llm.endpoint import Endpoint
+from llm_explainer.llm.pacing import Pace, Paced
 from llm_explainer.llm.profiles import FREE, Price, find_profile
 from llm_explainer.llm.remote import RemoteModel
 from llm_explainer.llm.retry import Retried
 
 EMBEDDED = "embedded"
+_TIMEOUT, _FLEX_TIMEOUT = 180, 900
 
 
 class LLMSettings(Record):
@@ -28,7 +30,8 @@ class LLMSettings(Record):
     context: int | None = Field(None, gt=0)
     profiles: Path | None = None
     max_cost: float = Field(0.25, ge=0)
-    timeout: float = Field(180, gt=0, le=86_400)
+    flex: bool = False
+    timeout: float | None = Field(None, gt=0, le=86_400)
     repeat: int = Field(0, ge=0)
     cache: bool = True
     cache_dir: Path | None = None
@@ -50,14 +53,20 @@ class LLMSettings(Record):
     def llm_name(self) -> str:
         return f"{EMBEDDED}:{DEFAULT_EMBEDDED}" if self.llm in (None, EMBEDDED) else str(self.llm)
 
+    @property
+    def is_embedded(self) -> bool:
+        return self.llm_name.startswith(f"{EMBEDDED}:")
+
 
 @dataclass
 class LLM:
     name: str
     provider: Provider
     price: Price
-    max_output: int | None
     layers: Cached
+    max_output: int | None = None
+    tier: str | None = None
+    prompt_cache: bool = False  # whether the provider is expected to discount a repeated prefix
 
     def complete(self, request: Request, form: Form) -> Reply:
         request = self.fitted(request)
@@ -72,19 +81,25 @@ class LLM:
         return request.model_copy(update={"demands": request.demands.model_copy(update={"max_tokens": cap})})
 
 
-def connect(settings: LLMSettings, budget: Budget) -> LLM:
+def connect(settings: LLMSettings, budget: Budget, pace: Pace | None = None) -> LLM:
+    """`pace` is for conversations that run side by side."""
     name = settings.llm_name
-    provider: Provider
-    if name.startswith(f"{EMBEDDED}:"):
-        if settings.base_url:
-            raise InputError("--base-url needs --llm, the name of a model on that server")
-        provider, price, max_output = embedded_model(name.partition(":")[2], settings.device), FREE, None
-    else:
-        provider, price = _remote(name, settings)
-        max_output = provider.profile.max_output
-    store = Store((settings.cache_dir or default_folder()) if settings.cache else None)
-    layers = Cached(Retried(Metered(provider, price, budget)), provider, store, settings.repeat)
-    return LLM(name, provider, price, max_output, layers)
+
+    def layers(provider: Provider, price: Price) -> Cached:
+        metered = Metered(name, provider, price, budget)
+        retried = Retried(Paced(metered, provider, pace), pace.stop) if pace else Retried(metered)
+        store = Store((settings.cache_dir or default_folder()) if settings.cache else None)
+        return Cached(retried, provider, store, settings.repeat)
+
+    if settings.is_embedded:
+        if settings.base_url or settings.flex:
+            raise InputError(f"{'--flex' if settings.flex else '--base-url'} needs --llm, the name of a remote model")
+        embedded = embedded_model(name.partition(":")[2], settings.device)
+        return LLM(name, embedded, FREE, layers(embedded, FREE))
+    remote, price = _remote(name, settings)
+    profile, where = remote.profile, remote.where
+    discounts = where.is_openai or where.is_azure if profile.prompt_cache is None else profile.prompt_cache
+    return LLM(name, remote, price, layers(remote, price), profile.max_output, remote.tier, discounts)
 
 
 def _remote(name: str, settings: LLMSettings) -> tuple[RemoteModel, Price]:
@@ -98,5 +113,9 @@ def _remote(name: str, settings: LLMSettings) -> tuple[RemoteModel, Price]:
         }
         flags = " and ".join(flag for flag, value in needed.items() if value is None)
         raise InputError(f"there is no full profile of the LLM {name!r}; give {flags}")
+    if settings.flex and "flex" not in price.tiers:
+        raise InputError(f"no Flex price is known for {name}; leave out --flex, or give one in a profile")
     dialect = profile.dialect or ("openai" if where.is_openai else "compatible")
-    return RemoteModel(name, where, profile.model_copy(update={"dialect": dialect}), context, settings.timeout), price
+    profile = profile.model_copy(update={"dialect": dialect})
+    timeout = settings.timeout or (_FLEX_TIMEOUT if settings.flex else _TIMEOUT)
+    return RemoteModel(name, where, profile, context, timeout, "flex" if settings.flex else None), price

@@ -38,6 +38,10 @@ class Endpoint:
             is_openai=is_openai,
         )
 
+    @property
+    def is_azure(self) -> bool:
+        return str(urlsplit(self.url).hostname).endswith(".azure.com")
+
     def key(self) -> str | None:
         if self.key_variable is None:
             return None

@@ -34,6 +34,8 @@ def from_status(status: int, codes: set[str], headers: Mapping[str, str], detail
     said = f"(HTTP {status}: {detail})"
     if status == 401:
         return AccountError(f"{where} rejected the key {said}")
+    if status in (403, 404):
+        return AccountError(f"{where} does not offer this model to this key {said}")
     if status == 402 or codes & _BILLING:
         return AccountError(f"the quota at {where} is used up {said}")
     if status == 429 and detail.startswith("Request too large"):

@@ -59,6 +59,7 @@ class Profile(Record):
     encoding_confirmed: bool = True
     sampling: tuple[str, ...] = ("temperature", "presence_penalty", "frequency_penalty")
     body: dict[str, JsonValue] = Field(default_factory=dict)
+    prompt_cache: bool | None = None
     retires: date | None = None
     price: Price | None = None
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from llm_explainer.core.errors import AccountError, LLMError, first_line
 from llm_explainer.core.hosts import is_loopback
+from llm_explainer.core.records import digest
 from llm_explainer.llm.chat import Effort, Form, Reply, Request
 from llm_explainer.llm.endpoint import Endpoint
-from llm_explainer.llm.failures import Rejected, Transient, from_status
+from llm_explainer.llm.failures import Transient, from_status
 from llm_explainer.llm.profiles import Profile
 from llm_explainer.llm.tokens import TokenCounter
 from llm_explainer.llm.wire import parse_reply, request_body
@@ -28,6 +29,7 @@ class RemoteModel:
     profile: Profile
     context: int
     timeout: float
+    tier: str | None = None
     effort: Effort = "most"
 
     def __post_init__(self) -> None:
@@ -44,7 +46,12 @@ class RemoteModel:
         return self._counter.bound(request)
 
     def body(self, request: Request) -> dict[str, Any]:
-        return request_body(request, self.name, self.profile)
+        body = request_body(request, self.name, self.profile)
+        if self.tier:
+            body["service_tier"] = self.tier
+        if self.where.is_openai:  # routes one conversation's requests to the machine that has its prefix
+            body["prompt_cache_key"] = digest(body["messages"][:2])[:32]
+        return body
 
     def check_ready(self) -> None:
         self.where.key()
@@ -78,7 +85,7 @@ class RemoteModel:
             advice = f"check {variable}" if variable else "none was sent: name its variable with --api-key-env"
             return AccountError(f"{failure}; {advice}")
         if status == 404 and self.profile.retires:
-            return Rejected(f"{failure}; {self.name} was announced to retire on {self.profile.retires}")
+            return AccountError(f"{failure}; {self.name} was announced to retire on {self.profile.retires}")
         return failure
 
     @cached_property

@@ -1,11 +1,11 @@
 """A bounded number of further attempts, after the wait that the server asks for."""
 
-import time
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
 
 import tenacity
 
-from llm_explainer.core.errors import BudgetError, LLMError
+from llm_explainer.core.errors import BudgetError, LLMError, Stopped
 from llm_explainer.llm.chat import ChatModel, Form, Reply, Request
 from llm_explainer.llm.failures import Transient
 
@@ -15,13 +15,15 @@ LONGEST_WAIT = 120.0
 _backoff = tenacity.wait_random_exponential(multiplier=0.5, min=0.5, max=30)
 
 
-def pause(seconds: float) -> None:
-    time.sleep(seconds)
+def pause(seconds: float, stop: threading.Event) -> None:
+    if stop.wait(seconds):
+        raise Stopped
 
 
 @dataclass
 class Retried:
     model: ChatModel
+    stop: threading.Event = field(default_factory=threading.Event)
 
     def complete(self, request: Request, form: Form) -> Reply:
         failures: list[Transient] = []
@@ -41,7 +43,7 @@ class Retried:
             stop=tenacity.stop_after_attempt(ATTEMPTS),
             wait=wait,
             retry=tenacity.retry_if_exception_type(Transient),
-            sleep=pause,
+            sleep=lambda seconds: pause(seconds, self.stop),
             reraise=True,
         )
         try:

@@ -34,15 +34,18 @@ def _parts(explanations: Sequence[Explanation]) -> Iterator[RenderableType]:
         yield facts
     tables = list(wording.faithfulness_tables(explanations))
     for title, rows in tables:
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        table.add_column("method", overflow="fold")
-        for column in wording.COLUMNS:
-            table.add_column(column, justify="right", no_wrap=True)
-        for row in rows:
-            table.add_row(*(Text(printable(cell)) for cell in row))
-        yield from (Text(), Text(title, style="bold"), table)
+        yield from (Text(), Text(title, style="bold"), plain_table(["method", *wording.COLUMNS], rows))
     if tables:
         yield Text("\n" + wording.LEGEND, style="dim")
+
+
+def plain_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for number, name in enumerate(header):
+        table.add_column(name, justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    return table
 
 
 def _coloured(explanation: Explanation) -> Text:

@@ -59,8 +59,6 @@ def _shade(strength: float) -> tuple[int, int, int]:
 def headline(explanation: Explanation) -> list[str]:
     e = explanation
     chosen = "the predicted label" if e.target == e.predicted else f"the classifier predicts {e.predicted}"
-    if e.classifier.activation == "sigmoid":
-        chosen = "multi-label; " + ("present" if e.probability >= 0.5 else "absent")
     lines = [
         f"Target: {e.target}, probability {e.probability:.4f} ({chosen})",
         f"Classifier: {e.classifier.name}" + (f" ({e.classifier.precision})" if e.classifier.precision else ""),
@@ -125,4 +123,8 @@ def faithfulness_tables(explanations: Sequence[Explanation]) -> Iterator[tuple[s
 
 def _cells(m: Metrics) -> list[str]:
     values = (m.aopc, m.aopc_positive, m.aopc_negative, m.comprehensiveness, m.sufficiency, m.gap)
-    return [*("-" if value is None else f"{value:z.3f}" for value in values), str(m.flip or "never")]
+    return [*map(figure, values), str(m.flip or "never")]
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:z.3f}"

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from llm_explainer.classifiers.http import protocol
 from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks
-from llm_explainer.core.errors import ClassifierError, InputError, first_line
+from llm_explainer.core.errors import ClassifierError, InputError, Unavailable, first_line
 from llm_explainer.core.example import Example, Removal, TextInput
 from llm_explainer.core.hosts import is_loopback
 from llm_explainer.core.records import Record
@@ -82,7 +82,7 @@ class RemoteClassifier(Classifier):
         try:
             response = retrying(send, method, f"{self._url}/v1/{route}", json=body, headers=self._headers)
         except httpx2.HTTPError as error:
-            raise ClassifierError(f"no answer from the classifier server {self._url}: {first_line(error)}") from None
+            raise Unavailable(f"no answer from the classifier server {self._url}: {first_line(error)}") from None
         try:
             if response.is_success:
                 return kind.model_validate_json(response.content)
@@ -92,7 +92,7 @@ class RemoteClassifier(Classifier):
         if status == 404:
             raise ClassifierError(f"{self._url} does not answer like llm-explainer serve (HTTP {response.status_code})")
         if status == 409:
-            raise ClassifierError(f"the model behind {self._url} has changed: it was {self._identity}, and {detail}")
+            raise Unavailable(f"the model behind {self._url} has changed: it was {self._identity}, and {detail}")
         raise (InputError if status in (413, 422) else ClassifierError)(f"{self._url}: {detail}")
 
 

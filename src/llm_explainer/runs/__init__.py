@@ -1,0 +1,1 @@
+"""Many documents: reading them, working through them, and keeping the results."""

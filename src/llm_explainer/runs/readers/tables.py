@@ -1,0 +1,150 @@
+"""Delimited text, spreadsheets, JSON Lines and Parquet."""
+
+import csv
+import json
+import zipfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from llm_explainer.core.errors import InputError, first_line
+from llm_explainer.runs.readers.columns import Named, Table, plain, recognised
+
+HEADER_WITHIN = 30  # rows
+MAX_LINE_CHARACTERS = 20_000_000
+MAX_UNPACKED_BYTES = 2_000_000_000
+
+Lines = Callable[[], Iterator[str]]  # reads the file again each time
+
+
+def _header(rows: Sequence[Sequence[Any]], named: Named) -> tuple[tuple[int, int], int]:
+    """The likeliest header among a file's first rows: how likely, and its place."""
+    scores = [(recognised(row, named), sum(cell != "" for cell in row)) for row in rows]
+    if not any(known for known, _ in scores):  # then the first of the widest is shown in the error
+        scores = [(0, min(width, 2)) for _, width in scores]
+    best = max(scores, default=(0, 0))
+    return best, scores.index(best) if scores else 0
+
+
+def _below_header(rows: Iterator[tuple[str, Sequence[Any]]], named: Named, notes: Sequence[str] = ()) -> Table:
+    first = list(islice(rows, HEADER_WITHIN))
+    place = _header([cells for _, cells in first], named)[1]
+    header = [str(cell).strip() for cell in first[place][1]] if first else []
+    return Table(header, chain(first[place + 1 :], rows), notes)
+
+
+def read_delimited(path: Path, lines: Lines, named: Named) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+
+    def likelihood(separator: str) -> tuple[int, int]:
+        rows: list[list[str]] = []
+        with suppress(csv.Error):
+            rows += islice(csv.reader(lines(), delimiter=separator, skipinitialspace=True), HEADER_WITHIN)
+        return _header(rows, named)[0]
+
+    separator = max(",;\t|" if path.suffix.lower() == ".csv" else "\t,;|", key=likelihood)
+
+    def rows(quoted: bool) -> Iterator[tuple[str, list[str]]]:
+        quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+        reader = csv.reader(lines(), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+        start = 1
+        try:
+            for cells in reader:
+                yield f"line {start}", cells
+                start = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(f"{path}, line {start}: a quotation mark is out of place ({error})") from None
+
+    quoted = True
+    if separator == "\t":  # many TSV files have no quoting, so their quotation marks are part of the text
+        try:
+            deque(rows(quoted), maxlen=0)
+        except InputError:
+            quoted = False
+    return _below_header(rows(quoted), named)
+
+
+def read_spreadsheet(path: Path, named: Named, sheet: str | None) -> Table:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
+                    raise InputError(f"{path} unpacks to more than {MAX_UNPACKED_BYTES:,} bytes; save it as CSV")
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names if sheet in (None, name)}
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is not a readable spreadsheet: {first_line(error)}") from None
+    if not sheets:
+        raise InputError(f"{path} has no sheet {sheet!r}")
+    scores = {name: _header(each.to_python(nrows=HEADER_WITHIN), named)[0][0] for name, each in sheets.items()}
+    chosen, *rivals = (name for name, score in scores.items() if score == max(scores.values()))
+    if rivals and scores[chosen]:
+        raise InputError(f"{path} has texts in the sheets {chosen!r} and {rivals[0]!r}; choose one with --sheet")
+    cells = sheets[chosen].iter_rows() if sheets[chosen].start else iter(())
+    rows = ((f"row {number}", row) for number, row in enumerate(cells, 1))
+    return _below_header(rows, named, [f"sheet {chosen!r} of {len(sheets)}"] if len(sheets) > 1 else [])
+
+
+def read_json_lines(path: Path, lines: Lines) -> Table:
+    def parsed(text: str, place: str) -> Any:
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}, {place}: not valid JSON ({first_line(error)})") from None
+
+    def records() -> Iterator[tuple[str, Any]]:
+        return ((f"line {n}", parsed(line, f"line {n}")) for n, line in enumerate(lines(), 1) if line.strip())
+
+    if next(filter(str.strip, lines()), "").lstrip().startswith("["):
+        return from_records(parsed("".join(lines()), "as one list"), str(path))
+    return _from_places(records, str(path))
+
+
+def from_records(records: Sequence[Any], source: str) -> Table:
+    """Each record is a text, or a mapping from names to cells."""
+    return _from_places(lambda: ((f"record {n}", record) for n, record in enumerate(records, 1)), source)
+
+
+def _from_places(records: Callable[[], Iterable[tuple[str, Any]]], source: str) -> Table:
+    def mappings() -> Iterator[tuple[str, Mapping[Any, Any]]]:
+        for place, record in records():
+            if not isinstance(record, str | Mapping | None):
+                raise InputError(f"{source}, {place}: expected a text or named fields, not a {type(record).__name__}")
+            yield place, record if isinstance(record, Mapping) else {"text": record}
+
+    spellings: dict[str, list[Any]] = {}  # records may differ in their keys, and in how they spell them
+    for key in dict.fromkeys(key for _, record in mappings() for key in record):
+        spellings.setdefault(plain(key), []).append(key)
+    rows = (
+        (place, [next((record[key] for key in keys if key in record), None) for keys in spellings.values()])
+        for place, record in mappings()
+    )
+    return Table([str(keys[0]) for keys in spellings.values()], rows)
+
+
+def read_parquet(path: Path) -> Table:
+    import pyarrow.parquet
+
+    def rows() -> Iterator[tuple[str, Sequence[Any]]]:
+        batches = (zip(*(column.to_pylist() for column in batch), strict=True) for batch in file.iter_batches(1000))
+        with file:
+            yield from ((f"row {n}", cells) for n, cells in enumerate(chain.from_iterable(batches), 1))
+
+    try:
+        file = pyarrow.parquet.ParquetFile(path)
+    except pyarrow.ArrowException as error:
+        raise InputError(f"{path} is not a readable Parquet file: {first_line(error)}") from None
+    return Table(file.schema_arrow.names, rows())
+
+
+def from_dataframe(frame: Any) -> Table:
+    frame = frame.to_frame("text") if frame.ndim == 1 else frame
+    if frame.index.name is not None and frame.index.name not in frame.columns:
+        frame = frame.reset_index()
+    cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    return Table([str(name) for name in frame.columns], ((f"row {n}", row) for n, row in enumerate(cells, 1)))

@@ -1,0 +1,96 @@
+"""A stored run, as users read it."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from llm_explainer.core.explanation import Explanation
+from llm_explainer.core.records import Record
+from llm_explainer.engine.cassette import Exchange
+from llm_explainer.runs import export, ledger
+from llm_explainer.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Average(Record):
+    """Over one method's documents with one target, under masking or, if there is no mask token, deletion."""
+
+    method: str
+    target: str
+    documents: int
+    aopc: float | None
+    floor_aopc: float | None
+    gap: float | None
+
+
+class Failure(Record):
+    id: str
+    method: str
+    error: str
+
+
+class Spending(Record):
+    method: str
+    llm: str
+    state: str
+    requests: int
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    usd: float
+
+
+@dataclass(frozen=True)
+class Run:
+    """Holds nothing open, and can be read while the run goes on."""
+
+    path: Path
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "Run":
+        with RunFolder.reading(Path(path)):
+            return cls(Path(path))
+
+    def results(self) -> Iterator[tuple[str, Explanation]]:
+        """Each document's id, with each of its explanations."""
+        with RunFolder.reading(self.path) as folder:
+            yield from ((d.id, outcome.explanation) for d, outcome in folder.outcomes() if outcome.explanation)
+
+    def transcript(self, document_id: str, method: str) -> tuple[Exchange, ...]:
+        with RunFolder.reading(self.path) as folder:
+            return folder.transcript(document_id, method)
+
+    def averages(self) -> list[Average]:
+        query = """SELECT method, target, count(*), avg(aopc), avg(floor_aopc), avg(gap) FROM results
+            INDEXED BY progress WHERE error IS NULL GROUP BY target, method ORDER BY target, avg(gap) DESC"""
+        with RunFolder.reading(self.path) as folder:
+            return [Average.of(row) for row in folder.database.all(query)]
+
+    def failures(self) -> list[Failure]:
+        query = """SELECT id, method, error FROM results INDEXED BY progress JOIN documents ON document = number
+            WHERE error NOT NULL ORDER BY number"""
+        with RunFolder.reading(self.path) as folder:
+            return [Failure.of(row) for row in folder.database.all(query)]
+
+    def spending(self) -> list[Spending]:
+        query = """SELECT method, llm, state, count(*), total(input_tokens), total(cached_tokens),
+            total(output_tokens), total(usd) FROM ledger GROUP BY method, llm, state"""
+        return [Spending.of(row) for row in ledger.entries(self.path, query)]
+
+    @property
+    def usd(self) -> float:
+        return sum(line.usd for line in self.spending())
+
+    def export(self, path: str | os.PathLike[str], per: export.Per = "document") -> None:
+        """To CSV, JSONL or Parquet, by the file's name."""
+        with RunFolder.reading(self.path) as folder:
+            export.write(Path(path), *export.table(folder, per))
+
+    def to_dataframe(self, per: export.Per = "document") -> "pandas.DataFrame":
+        with RunFolder.reading(self.path) as folder:
+            columns, rows = export.table(folder, per)
+            return export.arrow_table(columns, list(rows)).to_pandas()
