@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 import string
 
 import torch
@@ -10,6 +11,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 WORDS = ["the", "plot", "is", "was", "good", "bad", "but", "and", "film", "acting", "un", "blind", "trial", "mask"]
 TEXT = "the plot was bad but the acting is good and good"
+MARKUP = "</script><img src=x onerror=alert(1)>"
 SPECIALS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
 SIZE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.4}
 LIMIT = 96
@@ -53,7 +55,7 @@ def save_classifier(folder, family="bert", **settings):
     }.get(family, {"intermediate_size": 32})
     positions = LIMIT + 2 * family.endswith("roberta")
     config = hf.AutoConfig.for_model(
-        family, vocab_size=len(tokenizer), max_position_embeddings=positions, **SIZE, **shape, **settings
+        family, vocab_size=len(tokenizer), max_position_embeddings=positions, **SIZE | shape | settings
     )
     torch.manual_seed(0)
     hf.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
@@ -107,3 +109,14 @@ def sentiment(texts):
     """The plain-function twin of the planted BERT: log-odds of 2 for each "good" and -1.5 for each "bad"."""
     odds = [math.exp(2 * text.split().count("good") - 1.5 * text.split().count("bad")) for text in texts]
     return [[1 / (1 + odd), odd / (1 + odd)] for odd in odds]
+
+
+def reviews(count):
+    """Texts of ten words, labelled as the planted words say, except for every fourth."""
+    generator, rows = random.Random(0), []
+    for number in range(count):
+        signed = ["good"] * generator.choice([1, 3]) + ["bad"] * 2
+        words = signed + generator.choices(["the", "plot", "film", "was", "and"], k=10 - len(signed))
+        label = (len(signed) == 5) != (number % 4 == 0)
+        rows.append({"id": number, "text": " ".join(generator.sample(words, 10)), "label": label})
+    return rows

@@ -4,6 +4,7 @@ For a binary BERT-like classifier. Run it on a quiet machine.
 """
 
 import argparse
+import json
 import time
 from functools import partial
 from statistics import median
@@ -12,7 +13,7 @@ import numpy as np
 import torch
 from corpus import nearest, read_texts
 from peers import Peers
-from provenance import fill_in, save_baseline, table
+from provenance import ROOT, fill_in, save_baseline, table
 
 from llm_explainer import explain, load_classifier
 from llm_explainer.classifiers.neural.dense import DTYPES, Dense
@@ -52,6 +53,9 @@ def one_text(peers, classifiers, work, example):
             "largest_difference": float(np.abs(answer - expected).max()),
             "correlation": float(np.corrcoef(answer, expected)[0, 1]),
         }
+        if work == "masks":
+            row[precision]["gflops"] = len(masks) * flops_per_pass(peers.model, example.token_count) / seconds / 1e9
+            row[precision]["peak_gflops"] = peak_flops(precision, classifier.info.device) / 1e9
     return row
 
 
@@ -73,23 +77,22 @@ def flops_per_pass(model, tokens):
     return (layers - 1) * (2 * weights * tokens + 4 * tokens**2 * width)
 
 
-def as_table(results):
-    precisions = list(results["peak_gflops"])
+def as_table(cases, precisions):
     rows = []
-    for case in results["cases"]:
-        texts = case["texts"]
-        row = [case["work"], PEERS[case["work"]], median(t["tokens"] for t in texts)]
-        row.append(f"{median(t['peer_seconds'] for t in texts):.1f}")
+    for work, texts in [(name, group) for name in PEERS for group in cases.get(name, ())]:
+        row = [work, PEERS[work], median(t["tokens"] for t in texts), f"{median(t['peer_seconds'] for t in texts):.1f}"]
         for precision in precisions:
             own = [t[precision] for t in texts]
-            ratio = median(t["peer_seconds"] / t[precision]["seconds"] for t in texts)
-            share = f" ({median(o['share_of_peak'] for o in own):.0%} of peak)" if case["work"] == "masks" else ""
-            agreement = f"{max(o['largest_difference'] for o in own):.0e}, r ≥ {min(o['correlation'] for o in own):.3f}"
-            row += [f"**{ratio:.1f}x**{share}", agreement]
+            cell = f"**{median(t['peer_seconds'] / t[precision]['seconds'] for t in texts):.1f}x**"
+            if work == "masks":
+                peak = max(o["peak_gflops"] for o in own)
+                cell += f" ({median(o['gflops'] for o in own) / peak:.0%} of {peak:.0f} GFLOPS)"
+            row += [
+                cell,
+                f"{max(o['largest_difference'] for o in own):.0e} (r {min(o['correlation'] for o in own):.3f})",
+            ]
         rows.append(row)
-    peaks = ", ".join(f"{gflops:.0f} GFLOPS in {name}" for name, gflops in results["peak_gflops"].items())
-    header = ["work", "peer", "tokens", "peer, s", *(h for p in precisions for h in (p, f"{p} differs by"))]
-    return f"{table(header, rows)}\n\nMeasured matrix-product peak: {peaks}."
+    return table(["work", "peer", "tokens", "peer, s", *(h for p in precisions for h in (p, "differs by"))], rows)
 
 
 def main():
@@ -101,25 +104,23 @@ def main():
     parser.add_argument("--mask-tokens", type=int, nargs="*", default=[64, 400], help="for the masks")
     parser.add_argument("--precisions", nargs="+", default=["fp32"])
     parser.add_argument("--count", type=int, default=3, help="texts at each length")
+    parser.add_argument("--only", nargs="+", choices=PEERS, help="measure these again, and keep the other rows")
     given = parser.parse_args()
 
     classifiers = {precision: load_classifier(given.model, precision=precision) for precision in given.precisions}
     first, texts = classifiers[given.precisions[0]], read_texts(given.texts)
     peers = Peers(given.model, first.info.device)
     warm_up = nearest(first, ["A short trial was run, and it went well."], 0, 1)[0]
-    peaks = {precision: peak_flops(precision, first.info.device) for precision in classifiers}
-    cases = []
-    for work in PEERS:
+    stored = ROOT / "baselines" / f"speed-{given.name}.json"
+    cases = json.loads(stored.read_text())["results"] if given.only else {}
+    for work in given.only or PEERS:
         one_text(peers, classifiers, work, warm_up)
-        for tokens in given.mask_tokens if work == "masks" else given.tokens:
-            rows = [one_text(peers, classifiers, work, e) for e in nearest(first, texts, tokens, given.count)]
-            for row, precision in ((r, p) for r in rows for p in classifiers if work == "masks"):
-                flops = SAMPLED_MASKS * flops_per_pass(peers.model, row["tokens"])
-                row[precision]["share_of_peak"] = flops / row[precision]["seconds"] / peaks[precision]
-            cases.append({"work": work, "texts": rows})
-            results = {"peak_gflops": {name: peak / 1e9 for name, peak in peaks.items()}, "cases": cases}
-            record = save_baseline(f"speed-{given.name}", results)
-    fill_in("performance.md", f"speed-{given.name}", as_table(results), record)
+        lengths = given.mask_tokens if work == "masks" else given.tokens
+        cases[work] = [
+            [one_text(peers, classifiers, work, e) for e in nearest(first, texts, n, given.count)] for n in lengths
+        ]
+        record = save_baseline(stored.stem, cases)
+    fill_in("performance.md", stored.stem, as_table(cases, given.precisions), record)
 
 
 if __name__ == "__main__":

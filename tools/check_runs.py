@@ -3,14 +3,12 @@
 import argparse
 import csv
 import json
-import os
 import random
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
+import command
 import tiktoken
 from corpus import read_texts
 from mock_openai import MockOpenAI, Response, careful_reply, error
@@ -29,20 +27,15 @@ class Job:
         self.folder = Path(self._scratch.name)
         with (self.folder / "in.csv").open("w", newline="") as file:
             csv.writer(file).writerows([["id", "text"], *enumerate(texts)])
-        self._command = [sys.executable, "-m", "llm_explainer", "run", self.folder / "in.csv", "--json"]
+        self._command = ["run", self.folder / "in.csv", "--json"]
         self._command += ["--out", self.folder / "run", "--cache-dir", self.folder / "cache"]
         self._command += ["--model", "trivial:predict", *flags]
 
     def start(self, *flags):
-        command = list(map(str, [*self._command, *flags]))
-        return subprocess.Popen(command, cwd=Path(__file__).parent, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        return command.start([*self._command, *flags])
 
     def finish(self, *flags):
-        start, process = time.perf_counter(), self.start(*flags)
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        self.seconds, self.megabytes = time.perf_counter() - start, usage.ru_maxrss / 1024
-        self.code = os.waitstatus_to_exitcode(status)
+        output, self.code, self.megabytes, self.seconds = command.measured([*self._command, *flags])
         return json.loads(output or "null")
 
     def results(self):
@@ -90,7 +83,7 @@ def kills(_texts):
     equal = job.results() == unbroken.results()
     assert bill <= ledger <= cap and stopped == AT_THE_CAP and equal, (bill, ledger, stopped, equal)
     return (
-        f"a ${whole:.2f} job under a cap of ${cap}, 16 conversations, 6% of requests failing or dropped, {killed} kills",
+        f"a ${whole:.2f} job under a cap of ${cap}: 16 conversations, 6% of requests failing, {killed} kills",
         f"bill ${bill:.2f}, ledger ${ledger:.2f}; resumed under a higher cap, all results equal an unbroken run's",
     )
 

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from llm_explainer.api.batch.compare import compare
     from llm_explainer.api.batch.dry_run import dry_run
     from llm_explainer.api.batch.run import run
     from llm_explainer.api.explain import explain, explain_each, replay
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from llm_explainer.classifiers.loading import load_classifier
     from llm_explainer.core.errors import BudgetError, ExplainerError
     from llm_explainer.core.explanation import Explanation
+    from llm_explainer.report.study.build import write_report
     from llm_explainer.runs.stored import Run
 
 __all__ = [
@@ -18,6 +20,7 @@ __all__ = [
     "ExplainerError",
     "Explanation",
     "Run",
+    "compare",
     "dry_run",
     "explain",
     "explain_each",
@@ -25,6 +28,7 @@ __all__ = [
     "replay",
     "run",
     "serve",
+    "write_report",
 ]
 
 # Loaded on first use, so that `--help` and the pytest plugin start at once.
@@ -36,6 +40,8 @@ _HOMES = {
     "dry_run": "api.batch.dry_run",
     "Run": "runs.stored",
     "BudgetError": "core.errors",
+    "compare": "api.batch.compare",
+    "write_report": "report.study.build",
     "serve": "classifiers.http.server",
     "load_classifier": "classifiers.loading",
     "ExplainerError": "core.errors",

@@ -24,7 +24,7 @@ def test_a_scheme_is_found_by_name_version_or_folder(converse, server, own_schem
     definition = own_scheme / "scheme.toml"
     definition.write_text(definition.read_text().replace("rounds = 10", "rounds = 2"))
     assert converse(method=own_scheme).conversation.requests == 6
-    with pytest.raises(InputError, match="no version '7'; it has 1"):
+    with pytest.raises(InputError, match="no version 7; it has 1"):
         converse(method="paper-token@7")
 
 

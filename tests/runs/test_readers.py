@@ -19,13 +19,16 @@ QUOTED = '"Cats, and ""dogs""; both."'
 FILES = {
     "plain.csv": f"id,title,abstract\n1,Pets,{QUOTED}\n2,Bare,\n",
     "EXCEL.CSV": f"\ufeffsep=;\r\n Record_ID ;TITLE;Abstract;\r\n;;;\r\n1;Pets;{QUOTED};\r\n\r\n2;Bare;NA;",
-    "titled.csv": f'Title,My search\n"QUERY","a:b"\n-----\n\nPMID, ArticleTitle, Abstract\n1, Pets, {QUOTED}\n2, Bare\n',
+    "titled.csv": f'Title,My search\n"QUERY","a:b"\n-----\n\n'
+    f"PMID, ArticleTitle, Abstract\n1, Pets, {QUOTED}\n2, Bare\n",
     "tabs.tsv": f"abstract\ttitle\tid\n{FIRST}\tPets\t1\n\tBare\t2\n",
     "lines.jsonl": f'{json.dumps(ROWS[0])}\n\n{{"ID": 2.0, "Title": "Bare"}}\n',
     "list.json": json.dumps(ROWS, indent=1),
-    "export.ris": 'Record #1\nTY  - JOUR\nID  - 1\nT1  - Pets\nAB  -\nN2  - Cats, and\n"dogs";\nN2  - both.\nER  -\n\n2.\n'
+    "export.ris": "Record #1\nTY  - JOUR\nID  - 1\nT1  - Pets\nAB  -\nN2  - Cats, and\n"
+    '"dogs";\nN2  - both.\nER  -\n\n2.\n'
     "\ufeffTY  - JOUR\nAN  - 2\nZZ  - odd\nmore\nTI  - Bare\nER  - ",
-    "pubmed.txt": f"PMID- 1\r\nTI  - Pets\r\nAB  - Cats, and\r\n      {FIRST[10:]}\r\n\r\nPMID- 2\nTI  - Bare\nOAB - No.\n",
+    "pubmed.txt": f"PMID- 1\r\nTI  - Pets\r\nAB  - Cats, and\r\n      {FIRST[10:]}\r\n\r\n"
+    "PMID- 2\nTI  - Bare\nOAB - No.\n",
 }
 
 

@@ -48,7 +48,7 @@ def explain_each(
     chosen = by_name.choose([by_name.DEFAULT_METHOD] if methods is None else methods)
     by_name.check_criteria(chosen, call.criteria)
     unit = call.unit or by_name.default_unit(chosen)
-    source = TextInput.checked({"text": text, "pair": call.pair, "unit": unit, "by_windows": call.windows}, "bad input")
+    source = TextInput.of_user(text, call.pair, unit, call.windows)
     if call.record:
         check_writable(call.record)
 

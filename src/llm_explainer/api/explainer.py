@@ -12,6 +12,7 @@ from llm_explainer.engine.estimate import estimate
 from llm_explainer.engine.loop import converse, summarise
 from llm_explainer.engine.mask_tool import measurer
 from llm_explainer.engine.scheme import Scheme
+from llm_explainer.faithfulness.limits import find_limits
 from llm_explainer.faithfulness.metrics import score
 from llm_explainer.llm.budget import dollars
 from llm_explainer.llm.cache import Store
@@ -56,12 +57,14 @@ def attribute(method: Chosen, shared: Probe, speaker: Speaker | None, settings: 
 def scored(name: str, attribution: Attribution, shared: Probe, settings: Settings) -> Explanation:
     probe = shared.fork(_progress(settings, f"scoring {name}"))
     example, scores, seed = probe.example, attribution.scores, settings.method.seed
+    call = settings.call
+    limits = find_limits(probe, call.beam) if call.score and (call.normalise or call.beam) else None
     return Explanation(
         method=name,
         target=example.classifier.labels[probe.target],
         target_index=probe.target,
         probability=float(probe.probability(probe.original())),
-        predicted=probe.decision(),
+        predicted=probe.decision(probe.original()),
         text=example.source.text,
         pair=example.source.pair,
         unit=example.source.unit,
@@ -69,7 +72,7 @@ def scored(name: str, attribution: Attribution, shared: Probe, settings: Setting
         unread=example.unread,
         windows=max(1, len(example.windows)),
         signs=Signs.of(scores),
-        faithfulness=score(probe, scores, exact=settings.call.exact, seed=seed) if settings.call.score else None,
+        faithfulness=score(probe, scores, exact=call.exact, seed=seed, limits=limits) if call.score else None,
         classifier_calls=attribution.classifier_calls,
         usd=attribution.usd,
         details=attribution.details,

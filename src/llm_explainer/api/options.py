@@ -30,6 +30,8 @@ class SharedOptions(TypedDict, total=False):
     criteria: str | None
     score: bool
     exact: bool
+    normalise: bool
+    beam: int | None
     seed: int
     max_calls: int
     ig_steps: int | Literal["auto"]
@@ -67,6 +69,8 @@ class CallSettings(Record):
     criteria: str | None = Field(None, max_length=MAX_FILE_BYTES)
     score: bool = True
     exact: bool = False
+    normalise: bool = False
+    beam: int | None = Field(None, ge=1, le=1000)
     record: Path | None = None
     replay: Path | None = None
     progress: Progress | None = None
@@ -90,7 +94,7 @@ class Settings:
         return call | self.method.model_dump()
 
 
-REPLAYABLE = ("target", "criteria", "score", "exact", *MethodSettings.model_fields)
+REPLAYABLE = ("target", "criteria", "score", "exact", "normalise", "beam", *MethodSettings.model_fields)
 
 
 def given_options(options: Mapping[str, Any], known: type) -> dict[str, Any]:

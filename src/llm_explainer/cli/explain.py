@@ -2,7 +2,6 @@
 
 import sys
 from argparse import SUPPRESS
-from pathlib import Path
 from typing import Any
 
 from llm_explainer.cli import flags
@@ -25,16 +24,13 @@ def add_to(commands: Any) -> None:
     cassettes.add_argument("--replay", metavar="FILE", help="take all answers from a cassette")
 
 
-def run(text: str, as_json: bool = False, criteria: Path | None = None, **options: Any) -> None:
+def run(text: str, as_json: bool = False, **options: Any) -> None:
     from llm_explainer.api.explain import explain_each
     from llm_explainer.cli.output import show, working
-    from llm_explainer.core.records import read_text
 
     text = _standard_input() if text == "-" else text
     with working() as progress:
-        explanations = explain_each(
-            text, criteria=read_text(criteria) if criteria else None, progress=progress, **options
-        )
+        explanations = explain_each(text, progress=progress, **options)
     show(explanations, as_json, replayed="replay" in options)
 
 

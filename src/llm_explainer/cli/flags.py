@@ -1,8 +1,10 @@
 """Groups of flags. One that is left out stays unset, so each default is stated once, in the API."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable
 from pathlib import Path
+
+from llm_explainer.core.errors import InputError
 
 
 def comma_list(text: str) -> list[str]:
@@ -38,25 +40,24 @@ def add_methods(parser: ArgumentParser, default: str) -> None:
         help="paper-token, paper-index, NAME@VERSION, a scheme's folder, shap, ig, occlusion, lime, attention "
         f"or random (default: {default})",
     )
-    add("--criteria", type=Path, metavar="FILE", help="what people judge such texts by, for paper-token")
+    add_criteria(add)
     add("--seed", type=int, metavar="N", help="default: 0")
     add("--max-calls", type=int, metavar="N", help="classifier calls for shap and lime (default: 500)")
     add("--ig-steps", metavar="N|auto", help="default: 30; auto doubles them until IG converges")
     add("--ig-baseline", choices=["pad", "mask"], help="default: pad")
     add("--exact", action="store_true", help="score every step, also above 64 units")
+    add("--normalise", action=BooleanOptionalAction, help="find the best and worst order of texts up to 10 units")
+    add("--beam", type=int, metavar="N", help="search for those orders in longer texts too; slow")
     add("--no-score", dest="score", action="store_false", help="skip the faithfulness scores")
 
 
 def add_llm(parser: ArgumentParser, cap: str) -> None:
-    add = parser.add_argument_group("LLM").add_argument
-    add("--llm", metavar="L", help="a remote model's name, or embedded:NAME (default: embedded SmolLM2-135M)")
+    add = parser.add_argument_group("LLM (by default SmolLM2-135M, in this process)").add_argument
+    add_pricing(add)
     add("--base-url", metavar="U", help="an OpenAI-compatible server, such as http://127.0.0.1:8080/v1")
     add("--api-key-env", metavar="VAR", help="the variable that holds that server's key")
     add("--max-cost", type=float, metavar="USD", help=f"the most to spend ({cap})")
     add("--flex", action="store_true", help="use the provider's slower, half-price tier")
-    add("--price", metavar="IN,OUT", help="dollars per million tokens; 0 for your own server")
-    add("--context", type=int, metavar="TOKENS", help="how many tokens the model holds")
-    add("--profiles", metavar="FILE", help="a TOML file of models' prices and limits")
     add("--timeout", type=float, metavar="SECONDS", help="for each request (default: 180; 900 with --flex)")
     add("--repeat", type=int, metavar="N", help="another number asks again instead of reusing cached replies")
     add("--cache-dir", metavar="DIR", help="where replies are kept")
@@ -75,7 +76,8 @@ def add_batch(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("input").add_argument
     for role in ("text", "title", "id", "label", "pair"):
         add(f"--{role}-column", metavar="NAME", help='default: found by its usual names; "" for none')
-    add("--group-column", metavar="NAME", help="a column that divides the documents into groups")
+    add("--sample", type=int, metavar="N", help="explain N documents, drawn evenly over the target's probability")
+    add("--group-column", metavar="NAME", help="draw the sample evenly over this column's values too")
     add(
         "--join",
         type=lambda pattern: pattern.replace("\\n", "\n"),
@@ -96,3 +98,23 @@ def add_batch(parser: ArgumentParser) -> None:
 
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", dest="as_json", action="store_true", help="print only JSON")
+
+
+def add_criteria(add: Callable[..., object]) -> None:
+    add("--criteria", type=_file_text, metavar="FILE", help="what people judge such texts by, for paper-token")
+
+
+def _file_text(name: str) -> str:
+    from llm_explainer.core.records import read_text
+
+    try:
+        return read_text(Path(name))
+    except InputError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def add_pricing(add: Callable[..., object]) -> None:
+    add("--llm", metavar="L", help="a remote model's name, or embedded:NAME for one that runs in this process")
+    add("--price", metavar="IN,OUT", help="dollars per million tokens; 0 for your own server")
+    add("--context", type=int, metavar="TOKENS", help="how many tokens the model holds")
+    add("--profiles", metavar="FILE", help="a TOML file of models' prices and limits")

@@ -1,7 +1,6 @@
 """`llm-explainer run`"""
 
 from argparse import SUPPRESS
-from pathlib import Path
 from typing import Any
 
 from llm_explainer.cli import flags
@@ -24,16 +23,13 @@ def run(
     out: str | None = None,
     dry_run: bool = False,
     as_json: bool = False,
-    criteria: Path | None = None,
     **options: Any,
 ) -> int:
     from llm_explainer.api.batch import dry_run as forecasting
     from llm_explainer.api.batch import run as running
     from llm_explainer.cli import output
-    from llm_explainer.core.records import read_text
     from llm_explainer.report.runs import describe_forecast, describe_input, describe_results
 
-    options["criteria"] = read_text(criteria) if criteria else None
     if dry_run:
         with output.working() as progress:
             forecast = forecasting.dry_run(source, out, progress=progress, **options)

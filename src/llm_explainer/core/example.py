@@ -63,6 +63,10 @@ class TextInput(Record):
     unit: UnitKind = "word"
     by_windows: bool = False
 
+    @classmethod
+    def of_user(cls, text: str, pair: str | None, unit: UnitKind, by_windows: bool) -> Self:
+        return cls.checked({"text": text, "pair": pair, "unit": unit, "by_windows": by_windows}, "bad input")
+
     @model_validator(mode="after")
     def _not_blank(self) -> Self:
         for name, text in zip(("text", "pair's second text"), self.segments, strict=False):

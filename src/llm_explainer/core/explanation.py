@@ -8,6 +8,7 @@ from llm_explainer.core.example import ClassifierInfo, Span, UnitKind
 from llm_explainer.core.records import Record
 
 Scores = Sequence[float | None]
+CURVE_POINTS = 20
 
 
 class Unit(Span):
@@ -28,11 +29,28 @@ class Metrics(Record):
     flip: int | None
 
 
+class Curves(Record):
+    """The change that the AOPC averages, after 5%, 10%, ... of those units are removed. None if there are none."""
+
+    all: tuple[float, ...] | None
+    positive: tuple[float, ...] | None
+    negative: tuple[float, ...] | None
+
+
+class Limits(Record):
+    """The highest and lowest mean fall over all orders: exact, or as far as a search of this `beam` found."""
+
+    upper: float
+    lower: float
+    beam: int | None
+
+
 class ByRemoval(Record):
-    """`masking` is None for a classifier without a mask token."""
+    """`masking` is None for a classifier without a mask token. `curves` is under the `main` removal."""
 
     masking: Metrics | None = None
     deletion: Metrics
+    curves: Curves
 
     @property
     def main(self) -> Metrics:
@@ -41,8 +59,12 @@ class ByRemoval(Record):
 
 
 class Faithfulness(ByRemoval):
+    """`after_few` counts, by removal, the decisions after a few units are removed at random."""
+
     steps: Literal["exact", "grid"]
     random_floor: ByRemoval
+    limits: Limits | None
+    after_few: dict[str, dict[str, int]]
 
 
 class Signs(Record):

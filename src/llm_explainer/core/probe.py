@@ -98,15 +98,14 @@ class Probe:
             return self.probability(logits) >= self.threshold
         return arithmetic.chooses(self.example.classifier, logits, self.target)
 
-    def decision(self) -> str:
+    def decision(self, logits: Floats) -> str:
         """The predicted label; for a multi-label classifier, the target or "not" the target."""
-        info, logits = self.example.classifier, self.original()
+        info = self.example.classifier
         if self.chooses(logits):
             return info.labels[self.target]
         if info.activation == "sigmoid":
             return f"not {info.labels[self.target]}"
-        logits[self.target] = -np.inf
-        return info.labels[int(logits.argmax())]
+        return info.labels[int(np.where(np.arange(len(logits)) == self.target, -np.inf, logits).argmax())]
 
     def _finite(self, values: Floats) -> Floats:
         if not np.isfinite(values).all():

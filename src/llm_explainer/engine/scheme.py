@@ -1,5 +1,6 @@
 """A scheme is data: a folder with its steps and templates."""
 
+import os
 import re
 from dataclasses import dataclass
 from importlib.resources import files
@@ -107,29 +108,31 @@ class Scheme:
     digest: str
     definition: Definition
     templates: Templates
+    sources: dict[str, str]  # each file's text
+
+
+def versions_in(folder: Path) -> dict[int, Path]:
+    """Its subfolders v1, v2 and so on."""
+    found = [file.parent for file in folder.glob(f"v*/{SCHEME_FILE}") if re.fullmatch(r"v\d+", file.parent.name)]
+    return dict(sorted((int(version.name[1:]), version) for version in found))
 
 
 def shipped() -> dict[str, dict[int, Path]]:
-    """Each shipped scheme's folders by version."""
-    schemes: dict[str, dict[int, Path]] = {}
-    for file in sorted(Path(str(files("llm_explainer.prompts"))).glob(f"*/v*/{SCHEME_FILE}")):
-        schemes.setdefault(file.parent.parent.name, {})[int(file.parent.name[1:])] = file.parent
-    return schemes
+    folders = sorted(Path(str(files("llm_explainer.prompts"))).glob("*/"))
+    return {folder.name: versions for folder in folders if (versions := versions_in(folder))}
 
 
 def find_scheme(name: str) -> Scheme | None:
-    """The scheme called NAME (its newest version), NAME@VERSION, or the one in a folder."""
-    base, at, version = name.partition("@")
-    if versions := shipped().get(base):
-        match = re.fullmatch(r"v?(\d{1,9})", version)
-        number = max(versions) if not at else int(match[1]) if match else None
-        if number is None or number not in versions:
-            raise InputError(f"{base} has no version {version!r}; it has {', '.join(map(str, versions))}")
+    """NAME is a shipped scheme or a folder. If it has versions, NAME@VERSION chooses one, and NAME the newest."""
+    match = re.fullmatch(r"(.+)@v?(\d{1,9})", name)
+    base = match[1] if match else name
+    home = Path(os.path.expanduser(base.removesuffix(SCHEME_FILE)))  # noqa: PTH111  (Path's raises for "~x")
+    if versions := shipped().get(base) or (name and versions_in(home)):
+        number = int(match[2]) if match else max(versions)
+        if number not in versions:
+            raise InputError(f"{base} has no version {number}; it has {', '.join(map(str, versions))}")
         return _load(versions[number], name, f"{base}@{number}")
-    folder = Path(name).expanduser()
-    if folder.name == SCHEME_FILE:
-        folder = folder.parent
-    return _load(folder, name, name) if name and folder.is_dir() else None
+    return _load(home, name, name) if name and not match and home.is_dir() else None
 
 
 def _load(folder: Path, name: str, identity: str) -> Scheme:
@@ -141,4 +144,7 @@ def _load(folder: Path, name: str, identity: str) -> Scheme:
     definition = Definition.checked(read_toml(inside(SCHEME_FILE)), str(folder / SCHEME_FILE))
     sources = {file: read_text(inside(file), MAX_TEMPLATE_BYTES) for file in definition.template_names()}
     fingerprint = digest(definition.model_dump(exclude_defaults=True), sources)[:16]
-    return Scheme(name, identity, fingerprint, definition, Templates(name, sources))
+    templates = Templates(name, sources)
+    return Scheme(
+        name, identity, fingerprint, definition, templates, {SCHEME_FILE: read_text(folder / SCHEME_FILE)} | sources
+    )

@@ -11,6 +11,11 @@ from llm_explainer.core.errors import InputError, first_line
 
 MAX_TEMPLATE_BYTES = 100_000
 MAX_RENDERED_CHARACTERS = 4_000_000
+VARIABLES = {
+    *("count", "unit", "units", "second_text_from", "labels", "target", "multi_label", "transformer", "mask_token"),
+    *("logits", "probability", "criteria", "answers", "round", "rounds", "min_lists", "max_lists", "indices"),
+    *("results", "missing_masks", "more_lists", "missing_scores"),
+}
 
 
 def _quoted(value: Any) -> str:
@@ -33,11 +38,14 @@ class Templates:
         for name, source in sources.items():
             try:
                 self._compiled[name] = sandbox.from_string(source)
-                self.variables |= meta.find_undeclared_variables(sandbox.parse(source))
+                used = meta.find_undeclared_variables(sandbox.parse(source))
             except TemplateSyntaxError as error:
                 raise InputError(f"{scheme}, {name}, line {error.lineno}: {error.message}") from None
             except RecursionError:
                 raise InputError(f"{scheme}, {name}: nested too deeply") from None
+            if unknown := used - VARIABLES:  # also in a branch that today's text would not take
+                raise InputError(f"{scheme}, {name}: {min(unknown)!r} is undefined")
+            self.variables |= used
 
     def render(self, name: str, variables: Mapping[str, Any]) -> str:
         parts, length = [], 0

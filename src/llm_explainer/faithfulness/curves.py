@@ -47,6 +47,11 @@ class Curve:
             low, high = (low, middle) if self._flipped(np.array([middle]))[0] else (middle, high)
         return high
 
+    def decision_near(self, share: float) -> str:
+        """At the measured step that is nearest to this share of the units."""
+        step = np.abs(self.steps - share * len(self.order)).argmin()
+        return self.probe.decision(self._at(self.steps[[step]])[0])
+
     def _flipped(self, counts: Indices) -> Masks:
         return np.not_equal(self.probe.chooses(self._at(counts)), self.probe.chooses(self.probe.original()))
 

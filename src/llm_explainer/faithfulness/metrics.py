@@ -1,16 +1,18 @@
 """AOPC and its relatives, under each way of removing text, beside a random floor."""
 
+from collections import Counter
 from statistics import fmean, median_low
 
 import numpy as np
 
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.example import Removal
-from llm_explainer.core.explanation import ByRemoval, Faithfulness, Metrics, Scores
+from llm_explainer.core.explanation import CURVE_POINTS, ByRemoval, Curves, Faithfulness, Limits, Metrics, Scores
 from llm_explainer.core.probe import Probe
 from llm_explainer.faithfulness.curves import EXACT_UP_TO, GRID_STEPS, Curve, grid
 
 FLOOR_DRAWS = 3
+FEW = 0.15  # of the units: the share whose random removal should seldom change a decision
 _FIELDS: dict[Removal, str] = {"mask": "masking", "delete": "deletion"}
 
 
@@ -19,17 +21,29 @@ def random_scores(size: int, seed: int) -> Floats:
     return np.random.default_rng(seed).uniform(-1, 1, (FLOOR_DRAWS, size))
 
 
-def score(probe: Probe, scores: Scores, *, exact: bool = False, seed: int = 0) -> Faithfulness | None:
+def score(
+    probe: Probe, scores: Scores, *, exact: bool = False, seed: int = 0, limits: Limits | None = None
+) -> Faithfulness | None:
     """None if every score is missing, since there is then no order to test."""
     if all(value is None for value in scores):
         return None
     exact = exact or probe.size <= EXACT_UP_TO
-    own, floor = {}, {}
-    for removal in probe.example.classifier.removals:
-        own[_FIELDS[removal]] = measure(probe, scores, removal, exact=exact)
-        draws = [measure(probe, draw.tolist(), removal, exact=exact) for draw in random_scores(probe.size, seed)]
-        floor[_FIELDS[removal]] = _typical(draws, never=probe.size + 1)
-    return Faithfulness(**own, steps="exact" if exact else "grid", random_floor=ByRemoval(**floor))
+    removals = probe.example.classifier.removals
+    own = {_FIELDS[removal]: _Trial(probe, scores, removal, exact) for removal in removals}
+    draws = {
+        _FIELDS[removal]: [_Trial(probe, draw.tolist(), removal, exact) for draw in random_scores(probe.size, seed)]
+        for removal in removals
+    }
+    main = _FIELDS[removals[0]]
+    floor = {name: _typical([trial.metrics() for trial in trials], probe.size + 1) for name, trials in draws.items()}
+    return Faithfulness(
+        **{name: trial.metrics() for name, trial in own.items()},
+        curves=_curves([own[main]]),
+        steps="exact" if exact else "grid",
+        random_floor=ByRemoval(**floor, curves=_curves(draws[main])),
+        limits=limits,
+        after_few={name: Counter(d for t in trials for d in t.after_few()) for name, trials in draws.items()},
+    )
 
 
 def calls_to_score(probe: Probe, *, exact: bool) -> int:
@@ -39,29 +53,56 @@ def calls_to_score(probe: Probe, *, exact: bool) -> int:
 
 
 def measure(probe: Probe, scores: Scores, removal: Removal, *, exact: bool) -> Metrics:
-    values = np.array(scores, dtype=float)  # None becomes NaN, which sorts last in both directions
-    positive, negative = int((values > 0).sum()), int((values < 0).sum())
+    return _Trial(probe, scores, removal, exact).metrics()
 
-    def curve(keys: Floats, signed: int) -> Curve:
-        steps = np.arange(1, probe.size + 1) if exact else np.union1d(grid(probe.size), [max(signed, 1)])
-        return Curve(probe, removal, np.argsort(keys, kind="stable"), steps)
 
-    highest_first, lowest_first = curve(-values, positive), curve(values, negative)
-    falls_high, falls_low = highest_first.falls(), lowest_first.falls()
-    positive_falls, negative_rises = falls_high[:positive], -falls_low[:negative]
-    return Metrics(
-        aopc=_mean(np.concatenate([positive_falls, negative_rises])),  # equation 2 of Zhou et al.
-        aopc_positive=_mean(positive_falls),
-        aopc_negative=_mean(negative_rises),
-        comprehensiveness=float(falls_high.mean()),
-        sufficiency=float(falls_low.mean()),
-        gap=float(falls_high.mean() - falls_low.mean()),
-        flip=(highest_first if probe.chooses(probe.original()) else lowest_first).flip(),
-    )
+class _Trial:
+    """One explanation's units removed from both ends of its order."""
+
+    def __init__(self, probe: Probe, scores: Scores, removal: Removal, exact: bool) -> None:
+        values = np.array(scores, dtype=float)  # None becomes NaN, which sorts last in both directions
+        positive, negative = int((values > 0).sum()), int((values < 0).sum())
+
+        def curve(keys: Floats, signed: int) -> Curve:
+            steps = np.arange(1, probe.size + 1) if exact else np.union1d(grid(probe.size), [max(signed, 1)])
+            return Curve(probe, removal, np.argsort(keys, kind="stable"), steps)
+
+        self._probe, self._highest, self._lowest = probe, curve(-values, positive), curve(values, negative)
+        self._falls_high, self._falls_low = self._highest.falls(), self._lowest.falls()
+        self.positive_falls, self.negative_rises = self._falls_high[:positive], -self._falls_low[:negative]
+
+    def metrics(self) -> Metrics:
+        comprehensiveness, sufficiency = float(self._falls_high.mean()), float(self._falls_low.mean())
+        return Metrics(
+            aopc=_mean(np.concatenate([self.positive_falls, self.negative_rises])),  # equation 2 of Zhou et al.
+            aopc_positive=_mean(self.positive_falls),
+            aopc_negative=_mean(self.negative_rises),
+            comprehensiveness=comprehensiveness,
+            sufficiency=sufficiency,
+            gap=comprehensiveness - sufficiency,
+            flip=(self._highest if self._probe.chooses(self._probe.original()) else self._lowest).flip(),
+        )
+
+    def after_few(self) -> list[str]:
+        return [curve.decision_near(FEW) for curve in (self._highest, self._lowest)]
 
 
 def _mean(values: Floats) -> float | None:
     return float(values.mean()) if values.size else None
+
+
+def _curves(trials: list[_Trial]) -> Curves:
+    def resampled(*kinds: str) -> tuple[float, ...] | None:
+        """Each side counts by its number of steps, as in the AOPC."""
+        sides = [side for trial in trials for kind in kinds if (side := getattr(trial, kind)).size]
+        if not sides:
+            return None
+        shares = np.arange(1, CURVE_POINTS + 1) / CURVE_POINTS
+        lines = [np.interp(shares * len(side), np.arange(len(side) + 1), [0, *side]) for side in sides]
+        return tuple(np.average(lines, axis=0, weights=[len(side) for side in sides]).round(5).tolist())
+
+    positive, negative = "positive_falls", "negative_rises"
+    return Curves(all=resampled(positive, negative), positive=resampled(positive), negative=resampled(negative))
 
 
 def _typical(draws: list[Metrics], never: int) -> Metrics:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from llm_explainer.core.explanation import ByRemoval, Explanation, Metrics, Unit
+from llm_explainer.faithfulness.statistics import Interval
 from llm_explainer.llm.budget import dollars
 
 STRONGEST = 5
@@ -97,6 +98,11 @@ def facts(explanation: Explanation) -> list[tuple[str, str]]:
         faults = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in talk.faults.items())
         requests = f"{talk.requests} requests ({talk.cached_requests} cached), {talk.corrections} corrections"
         rows.append(("LLM", f"{', '.join(talk.answered_by)}: {requests}" + (f" ({faults})" if faults else "")))
+    if e.faithfulness and (limits := e.faithfulness.limits):
+        found = f"beam of {limits.beam}" if limits.beam else "exact"
+        rows.append(
+            ("limits", f"the best orders have compr. {limits.upper:z.3f} and suff. {limits.lower:z.3f} ({found})")
+        )
     if "convergence_delta" in e.details:
         template = (
             "{steps} steps, error {convergence_delta:+.3f} on a change of {log_odds_change:+.3f}; "
@@ -128,3 +134,7 @@ def _cells(m: Metrics) -> list[str]:
 
 def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:z.3f}"
+
+
+def with_interval(value: Interval) -> str:
+    return figure(value.mean) + (f" ({figure(value.low)} to {figure(value.high)})" if value.low is not None else "")

@@ -41,6 +41,13 @@ class Database:
         with self._lock, self._errors(), self._connection:
             yield self._connection
 
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Several reads that see the same state, although a run goes on writing."""
+        with self.transaction() as connection:
+            connection.execute("BEGIN")
+            yield
+
     def all(self, query: str, values: Sequence[Any] = ()) -> list[Any]:
         with self._lock, self._errors():
             return self._connection.execute(query, values).fetchall()

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -67,14 +67,18 @@ def _document_rows(document: Document, outcome: Outcome) -> Iterator[Sequence[An
 
 def write(path: Path, columns: Columns, rows: Iterator[Sequence[Any]]) -> None:
     """The file appears whole or not at all."""
-    writers = {".csv": _write_csv, ".jsonl": _write_json_lines, ".parquet": _write_parquet}
+    writers: dict[str, Callable[..., None]] = {
+        ".csv": write_csv,
+        ".jsonl": _write_json_lines,
+        ".parquet": _write_parquet,
+    }
     if path.suffix.lower() not in writers:
         raise InputError(f"cannot export to {path}; its name must end in {', '.join(writers)}")
     with replacing(path) as unfinished:
         writers[path.suffix.lower()](unfinished, columns, rows)
 
 
-def _write_csv(path: Path, columns: Columns, rows: Iterator[Sequence[Any]]) -> None:
+def write_csv(path: Path, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as file:  # the mark tells Excel that it is UTF-8
         writer = csv.writer(file)
         writer.writerow(columns)

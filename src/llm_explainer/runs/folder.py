@@ -85,10 +85,14 @@ class RunFolder:
     def facts(self) -> dict[str, Any]:
         return {name: json.loads(value) for name, value in self.database.all("SELECT * FROM facts ORDER BY rowid")}
 
-    def methods(self) -> list[str]:
-        """Those with at least one result."""
-        query = "SELECT DISTINCT method FROM results INDEXED BY progress WHERE error IS NULL"
-        return [method for (method,) in self.database.all(query)]
+    def methods(self, *, failed_too: bool = False) -> list[str]:
+        """Those with at least one result, in the order in which they were added."""
+        query = "SELECT DISTINCT 'method ' || method FROM results INDEXED BY progress WHERE ? OR error IS NULL"
+        names = self.database.all(f"SELECT name FROM facts WHERE name IN ({query}) ORDER BY rowid", [failed_too])
+        return [name.removeprefix("method ") for (name,) in names]
+
+    def count_documents(self) -> int:
+        return int(self.database.all("SELECT count(*) FROM documents")[0][0])
 
     def check_text(self, document: Document) -> int | None:
         """The document's number, or None if it is new. Raises if its results are of another text."""
@@ -156,7 +160,7 @@ class RunFolder:
     def outcomes(self, document_id: str | None = None) -> Iterator[tuple[Document, Outcome]]:
         """By document, in the order in which they were added."""
         query = f"""SELECT {_DOCUMENT}, method, explanation, error, seconds
-            FROM documents JOIN results ON document = number {"" if document_id is None else "WHERE id = ?"}
+            FROM documents CROSS JOIN results ON document = number {"" if document_id is None else "WHERE id = ?"}
             ORDER BY number, results.rowid"""
         for *fields, method, packed, error, seconds in self.database.each(query, [document_id] if document_id else []):
             explanation = self._unpack(packed, Explanation.model_validate_json) if packed else None

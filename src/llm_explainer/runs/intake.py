@@ -1,10 +1,12 @@
 """From rows to documents. They wait in a temporary database, so that memory does not grow with the file."""
 
+import json
 import math
 import re
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from pydantic import Field, StrictInt, field_validator
@@ -103,6 +105,19 @@ class Intake:
 
     def __iter__(self) -> Iterator[Document]:
         return map(Document._make, self._database.execute("SELECT * FROM documents ORDER BY rowid"))
+
+    def shuffled(self, seed: int, at_a_time: int) -> Iterator[list[Document]]:
+        """In an order that depends on the seed and the ids, and not on the file's order."""
+        self._database.create_function("shuffled", 1, lambda name: digest(seed, name))
+        with closing(self._database.execute("SELECT * FROM documents ORDER BY shuffled(id)")) as rows:
+            while some := rows.fetchmany(at_a_time):
+                yield [Document._make(row) for row in some]
+
+    def keep_only(self, ids: Sequence[str], notes: Sequence[str]) -> None:
+        self._database.execute(
+            "DELETE FROM documents WHERE id NOT IN (SELECT value FROM json_each(?))", [json.dumps(ids)]
+        )
+        self.report = self.report.model_copy(update={"documents": len(ids), "notes": (*self.report.notes, *notes)})
 
     def map_labels(self, labels: LabelMap) -> None:
         """Labels that mean none of the model's are dropped, and the report lists them."""

@@ -16,6 +16,7 @@ from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.errors import ExplainerError
 from llm_explainer.core.probe import Probe, silent
 from llm_explainer.engine.estimate import estimate
+from llm_explainer.faithfulness.limits import calls_for_limits
 from llm_explainer.faithfulness.metrics import FLOOR_DRAWS, calls_to_score
 from llm_explainer.llm.budget import Budget
 from llm_explainer.llm.connect import LLM
@@ -53,7 +54,7 @@ def forecast_arms(
     add_baselines: bool,
 ) -> Forecast:
     with ExitStack() as resources:
-        intake = read_input(source, settings, resources)
+        intake = resources.enter_context(read_input(source, settings))
         folder = (
             resources.enter_context(RunFolder.reading(Path(out))) if out and (Path(out) / RUN_FILE).exists() else None
         )
@@ -111,6 +112,8 @@ class _Forecaster:
     def _figures(self, arm: Arm, llm: LLM | None, probe: Probe) -> list[float]:
         call, arms = self._settings.call, self._prepared.arms
         scoring = calls_to_score(probe, exact=call.exact) * (1 + FLOOR_DRAWS / len(arms)) if call.score else 0
+        if call.score and (call.normalise or call.beam):
+            scoring += calls_for_limits(probe.size, call.beam) / len(arms)
         per_call = self._seconds_per_call(probe)
         if isinstance(arm.method, str):
             seconds = (METHODS[arm.method].calls(probe.size, self._settings.method) + scoring) * per_call

@@ -36,6 +36,7 @@ class RunOptions(SharedOptions, total=False):
     label_map: Mapping[str, str | int]
     encoding: str
     sheet: str | None
+    sample: int | None
     threshold: float | None
     concurrency: int
     rpm: float | None
@@ -45,6 +46,7 @@ class RunOptions(SharedOptions, total=False):
 
 
 class BatchSettings(Record):
+    sample: int | None = Field(None, ge=1)
     threshold: float | None = Field(None, gt=0, lt=1)
     concurrency: int | None = Field(None, ge=1, le=256)
     rpm: float | None = Field(None, gt=0)
@@ -63,6 +65,6 @@ class RunSettings:
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "RunSettings":
         given = given_options(options, RunOptions)
-        each = Settings.of(given)
+        each = Settings.of({"normalise": True} | given)  # the report shows the limits
         cap = each.llm.max_cost if "max_cost" in given else None  # a run has no default cap
         return cls(each, part(InputSettings, given), part(BatchSettings, given), cap)

@@ -64,8 +64,7 @@ class Aim:
 
 
 def _source(document: Document, unit: UnitKind, windows: bool) -> TextInput:
-    fields = {"text": document.text, "pair": document.pair, "unit": unit, "by_windows": windows}
-    return TextInput.checked(fields, "bad input")
+    return TextInput.of_user(document.text, document.pair, unit, windows)
 
 
 def _identity(info: ClassifierInfo) -> dict[str, Any]:
@@ -99,7 +98,7 @@ def take_aim(
 def facts_of(aim: Aim, arms: Sequence[Arm], settings: Settings) -> dict[str, Any]:
     shared = {"unit": aim.unit, "windows": aim.windows, "threshold": aim.threshold, "seed": settings.method.seed}
     shared |= {"target": None if aim.target is None else aim.info.labels[aim.target]}
-    shared |= {"score": settings.call.score, "exact": settings.call.exact}
+    shared |= settings.call.model_dump(include={"score", "exact", "normalise", "beam"})
     facts = {"classifier": _identity(aim.info), "settings": shared}
     return facts | {f"method {arm.name}": arm.signature(settings) for arm in arms}
 

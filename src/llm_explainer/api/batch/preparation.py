@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from llm_explainer.api import methods as by_name
-from llm_explainer.api.batch import plan
+from llm_explainer.api.batch import plan, sampling
 from llm_explainer.api.batch.options import RunSettings
 from llm_explainer.api.batch.plan import Aim, Arm
 from llm_explainer.api.explainer import name_of
@@ -63,9 +63,9 @@ def arms_for(methods: Sequence[PathLike] | None, settings: RunSettings) -> list[
     return list({name_of(method): Arm(name_of(method), method, settings.each.llm) for method in chosen}.values())
 
 
-def read_input(source: Source, settings: RunSettings, resources: ExitStack) -> Intake:
+def read_input(source: Source, settings: RunSettings) -> closing[Intake]:
     (settings.each.call.progress or silent)("reading the documents")
-    return resources.enter_context(closing(Intake(source, settings.input)))
+    return closing(Intake(source, settings.input))
 
 
 def prepare(
@@ -98,6 +98,10 @@ def prepare(
         plan.check_witnesses(aim, place.classifier, stored["witnesses"], str(folder.path))
     else:
         facts["witnesses"] = plan.witnesses(aim, place.classifier, intake)
+    if size := settings.batch.sample:
+        seed, progress = settings.each.method.seed, call.progress or silent
+        facts["sample"] = sampling.draw(intake, aim, place, size, seed, stored.get("sample"), progress)
+        intake.keep_only(facts["sample"]["ids"], facts["sample"]["notes"])
     intake.map_labels(LabelMap(aim.info, aim.target, settings.input.label_map))
     return Prepared(settings, intake, place, arms, aim, facts, stop)
 

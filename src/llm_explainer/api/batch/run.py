@@ -15,7 +15,7 @@ from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.errors import BudgetError, InputError
 from llm_explainer.runs.cluster import Cluster
 from llm_explainer.runs.folder import RunFolder
-from llm_explainer.runs.intake import InputReport
+from llm_explainer.runs.intake import InputReport, Intake
 from llm_explainer.runs.ledger import Ledger
 from llm_explainer.runs.pool import work_through
 from llm_explainer.runs.readers.sources import Source
@@ -45,14 +45,15 @@ def run(
     The same call resumes. A document that fails is noted and the rest go on; at the cap, BudgetError is raised.
     """
     settings = RunSettings.of(options)
-    return run_arms(source, Path(out), model, arms_for(methods, settings), settings, add_baselines=methods is None)
+    arms = arms_for(methods, settings)
+    with read_input(source, settings) as intake:
+        return run_arms(intake, Path(out), model, arms, settings, add_baselines=methods is None)
 
 
 def run_arms(
-    source: Source, out: Path, model: Model | None, arms: list[Arm], settings: RunSettings, *, add_baselines: bool
+    intake: Intake, out: Path, model: Model | None, arms: list[Arm], settings: RunSettings, *, add_baselines: bool
 ) -> Finished:
     with ExitStack() as resources:
-        intake = read_input(source, settings, resources)
         folder = resources.enter_context(RunFolder.writing(out))
         prepared = prepare(intake, model, arms, settings, folder, resources, add_baselines=add_baselines)
         ledger = resources.enter_context(closing(Ledger(out, settings.cap or 0)))

@@ -1,6 +1,8 @@
 """Choosing the reader for a file, a folder, a list or a DataFrame."""
 
+import gzip
 import os
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
@@ -31,7 +33,7 @@ def open_table(source: Source, named: Named, encoding: str, sheet: str | None) -
     path = Path(source)
     if os.path.isdir(path):  # noqa: PTH112  (Path.is_dir raises for a long text given as a path)
         return _read_folder(path, encoding)
-    suffix, lines = path.suffix.lower(), partial(_lines, path, encoding)
+    suffix, lines = Path(path.name.lower().removesuffix(".gz")).suffix, partial(_lines, path, encoding)
     if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"there is no file or folder {str(path)[:200]}")
     if suffix in _SPREADSHEETS:
@@ -53,7 +55,7 @@ def open_table(source: Source, named: Named, encoding: str, sheet: str | None) -
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:
     try:
-        with path.open(encoding=encoding) as file:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as file:
             for number, line in enumerate(iter(partial(file.readline, tables.MAX_LINE_CHARACTERS), "")):
                 if len(line) == tables.MAX_LINE_CHARACTERS:
                     raise InputError(f"{path}, line {number + 1}: longer than {len(line):,} characters")
@@ -62,8 +64,8 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
         raise InputError(f"{path} is not {encoding} text; give its --encoding, such as cp1252 or utf-16") from None
     except LookupError:
         raise InputError(f"unknown encoding {encoding!r}") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _read_folder(folder: Path, encoding: str) -> Table:

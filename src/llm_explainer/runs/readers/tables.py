@@ -45,7 +45,7 @@ def read_delimited(path: Path, lines: Lines, named: Named) -> Table:
             rows += islice(csv.reader(lines(), delimiter=separator, skipinitialspace=True), HEADER_WITHIN)
         return _header(rows, named)[0]
 
-    separator = max(",;\t|" if path.suffix.lower() == ".csv" else "\t,;|", key=likelihood)
+    separator = max(",;\t|" if ".csv" in path.name.lower() else "\t,;|", key=likelihood)
 
     def rows(quoted: bool) -> Iterator[tuple[str, list[str]]]:
         quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE

@@ -1,0 +1,208 @@
+"""One pass over a run's results, in memory that does not grow with its texts."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+
+from llm_explainer.core.classifier import Floats
+from llm_explainer.core.errors import InputError
+from llm_explainer.core.explanation import CURVE_POINTS, ByRemoval, Curves, Explanation, Metrics
+from llm_explainer.faithfulness.statistics import Interval, Moments, disagreement
+from llm_explainer.report.study.definitions import Definitions
+from llm_explainer.report.study.lexicon import Lexicon, terms_of
+from llm_explainer.runs.folder import Outcome, RunFolder
+from llm_explainer.runs.intake import Document
+
+FLOOR = "random floor"
+MAX_SCATTER_UNITS = 400_000
+REMOVALS = ("masking", "deletion")
+NORMALISED = ("comprehensiveness", "sufficiency", "gap")
+_FIGURES = [(r, name) for r in REMOVALS for name in Metrics.model_fields] + [("normalised", n) for n in NORMALISED]
+_PLACES = {figure: place for place, figure in enumerate(_FIGURES)}
+_NO_RANGE = 1e-6  # limits this close say only that the classifier ignores the text
+
+
+@dataclass
+class Tally:
+    """What one method finished, lacks and cost."""
+
+    failed: int = 0
+    units: int = 0
+    missing: int = 0
+    positive: int = 0
+    requests: int = 0
+    corrections: int = 0
+    calls: int = 0
+    usd: float = 0.0
+    seconds: list[float] = field(default_factory=list)
+
+    @property
+    def finished(self) -> int:
+        return len(self.seconds)
+
+
+@dataclass(frozen=True)
+class Explained:
+    """One document: an outcome or None for each method, and a row of scores in which NaN is none."""
+
+    document: Document
+    outcomes: Sequence[Outcome | None]
+    first: Explanation
+    scores: Floats
+
+    @property
+    def results(self) -> list[Explanation | None]:
+        return [outcome.explanation if outcome else None for outcome in self.outcomes]
+
+
+class View:
+    """The documents of one target: all of them, or those that were classified correctly."""
+
+    def __init__(self, target: str, correct_only: bool, methods: Sequence[str]) -> None:
+        self.target, self.correct_only, self.methods = target, correct_only, methods
+        self.rows = [*methods, FLOOR]
+        count = len(self.rows)
+        self._means, self._differences = Moments(count, len(_FIGURES)), Moments(count, count, len(_FIGURES))
+        self._curves = Moments(count, len(Curves.model_fields), CURVE_POINTS)
+        self.tallies = {method: Tally() for method in methods}
+        self.lexicons: dict[str, Lexicon] = {}
+        self.definitions = Definitions()
+        self.lengths: list[int] = []
+        self.labelled: list[tuple[bool, float, bool]] = []  # is the target, its probability, was right
+        self.counts: Counter[str] = Counter()
+        self._kept: list[Floats] = []
+        self._kept_units, self._stride = 0, 1
+
+    def mean(self, method: str, kind: str, metric: str) -> Interval:
+        return self._means[self.rows.index(method), _PLACES[kind, metric]]
+
+    def difference(self, first: str, second: str, kind: str, metric: str) -> Interval:
+        """Paired, over the documents for which both have the metric."""
+        return self._differences[self.rows.index(first), self.rows.index(second), _PLACES[kind, metric]]
+
+    def curve(self, method: str, side: str) -> list[Interval]:
+        place = self.rows.index(method), list(Curves.model_fields).index(side)
+        return [self._curves[*place, point] for point in range(CURVE_POINTS)]
+
+    @property
+    def removals(self) -> list[str]:
+        return [removal for removal in REMOVALS if self.mean(FLOOR, removal, "gap").n]
+
+    def scores(self) -> tuple[Floats, int]:
+        """A row of unit scores per method, from every n-th document, and that n."""
+        return np.hstack(self._kept), self._stride
+
+    def add(self, item: Explained, figures: Floats, curves: Floats, terms: dict[str, tuple[list[str], Floats]]) -> None:
+        self._means.add(figures)
+        self._differences.add(figures[:, None] - figures[None])
+        self._curves.add(curves)
+        for kind, (names, values) in terms.items():
+            self.lexicons.setdefault(kind, Lexicon(len(self.methods))).add(names, values)
+        self._keep(item.scores)
+        document, first = item.document, item.first
+        self.lengths.append(len(first.units))
+        self.counts.update({"unread": bool(first.unread), "title_only": bool(document.title_only)})
+        if scored := next((result.faithfulness for result in item.results if result and result.faithfulness), None):
+            self.counts.update({"grid": scored.steps == "grid", "beam": bool(scored.limits and scored.limits.beam)})
+        if document.label is not None:
+            self.labelled.append((document.label == first.target, first.probability, is_correct(document, first)))
+        for outcome in filter(None, item.outcomes):
+            self._tally(outcome)
+
+    def _keep(self, scores: Floats) -> None:
+        if len(self.lengths) % self._stride == 0:
+            self._kept.append(scores)
+            self._kept_units += scores.shape[1]
+        if self._kept_units > MAX_SCATTER_UNITS:
+            self._kept, self._stride = self._kept[::2], 2 * self._stride
+            self._kept_units = sum(kept.shape[1] for kept in self._kept)
+
+    def _tally(self, outcome: Outcome) -> None:
+        tally, result = self.tallies[outcome.method], outcome.explanation
+        if result is None:
+            tally.failed += 1
+            return
+        tally.units += len(result.units)
+        tally.missing += result.signs.missing
+        tally.positive += result.signs.positive
+        tally.calls += result.classifier_calls
+        tally.seconds.append(outcome.seconds)
+        if talk := result.conversation:
+            tally.requests += talk.requests
+            tally.corrections += talk.corrections
+            tally.usd += talk.uncached_usd
+            self.definitions.add(outcome.method, talk.answers)
+
+
+def is_correct(document: Document, result: Explanation) -> bool:
+    if result.classifier.activation == "sigmoid":
+        return (document.label == result.target) == (result.predicted == result.target)
+    return document.label == result.predicted
+
+
+class Study:
+    def __init__(self, folder: RunFolder) -> None:
+        self.facts = folder.facts()
+        self.methods = folder.methods(failed_too=True)
+        self.documents = folder.count_documents()
+        self.views: dict[tuple[str, bool], View] = {}
+        self.errors: Counter[tuple[str, str]] = Counter()
+        self.decisions: Counter[str] = Counter()
+        self.moves: Counter[tuple[str, str]] = Counter()  # to a label after a few random removals, by removal
+        self.disagreements: list[tuple[float | None, str]] = []
+        for document, group in groupby(folder.outcomes(), key=lambda pair: pair[0]):
+            outcomes = {outcome.method: outcome for _, outcome in group}
+            self.errors.update((o.method, o.error[:200]) for o in outcomes.values() if o.error)
+            if item := explained(document, [outcomes.get(method) for method in self.methods]):
+                self._add(item)
+        if not self.views:
+            raise InputError(f"{folder.path} has no finished result yet")
+
+    def _add(self, item: Explained) -> None:
+        first, scored = item.first, [result.faithfulness if result else None for result in item.results]
+        shared = next(filter(None, scored), None)
+        rows: list[ByRemoval | None] = [*scored, shared.random_floor if shared else None]
+        figures = np.array([_figures(row) for row in rows], dtype=float)
+        if shared and shared.limits:
+            _normalise(figures, "masking" if shared.masking else "deletion", shared.limits.lower, shared.limits.upper)
+        curves = np.array([[_line(row, side) for side in Curves.model_fields] for row in rows], dtype=float)
+        terms = terms_of(first, item.scores)
+        correct = item.document.label is not None and is_correct(item.document, first)
+        for key in [(first.target, False), *([(first.target, True)] if correct else [])]:
+            if key not in self.views:
+                self.views[key] = View(*key, self.methods)
+            self.views[key].add(item, figures, curves, terms)
+        self.disagreements.append((disagreement(item.scores), item.document.id))
+        if shared:
+            self.decisions[first.predicted] += 1
+            for removal, labels in shared.after_few.items():
+                winner = max(labels, key=lambda label: (labels[label], label == first.predicted))
+                self.moves[removal, winner] += winner != first.predicted
+
+
+def explained(document: Document, outcomes: Sequence[Outcome | None]) -> Explained | None:
+    results = [outcome.explanation if outcome else None for outcome in outcomes]
+    if (first := next(filter(None, results), None)) is None:
+        return None
+    scores = np.array([result.scores if result else [None] * len(first.units) for result in results], dtype=float)
+    return Explained(document, outcomes, first, scores)
+
+
+def _figures(row: ByRemoval | None) -> list[float | None]:
+    return [getattr(getattr(row, kind, None), name, None) for kind, name in _FIGURES]
+
+
+def _line(row: ByRemoval | None, side: str) -> Sequence[float | None]:
+    return (getattr(row.curves, side) if row else None) or [None] * CURVE_POINTS
+
+
+def _normalise(figures: Floats, removal: str, lower: float, upper: float) -> None:
+    """A beam search can miss the best order, so the limits widen to any order that a method found."""
+    raw = figures[:, [_PLACES[removal, name] for name in NORMALISED[:2]]]
+    lower, upper = min(lower, np.nanmin(raw)), max(upper, np.nanmax(raw))
+    if upper - lower > _NO_RANGE:
+        scaled = (raw - lower) / (upper - lower)
+        figures[:, -len(NORMALISED) :] = np.column_stack([scaled, scaled[:, 0] - scaled[:, 1]])

@@ -1,0 +1,87 @@
+"""A comparison and a scheme's rehearsal, for a terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from llm_explainer.engine.cassette import as_exchanges
+from llm_explainer.engine.estimate import Estimate
+from llm_explainer.llm.budget import dollars
+from llm_explainer.llm.chat import Message, Reply
+from llm_explainer.report.runs import describe_input
+from llm_explainer.report.terminal import plain_table
+from llm_explainer.report.wording import figure, printable, with_interval
+from llm_explainer.runs.comparison import Comparison, Standing
+
+_DIFF_STYLES = {"+": "blue", "-": "dark_orange"}
+_SAMPLE_CHARACTERS = 300
+
+
+def describe_comparison(comparison: Comparison) -> Iterator[RenderableType]:
+    reference, *others = comparison.standings
+    rows = [
+        [
+            *(s.name, figure(s.value.mean), f"{s.value.n:,}", f"{s.unscored:,}", f"{s.missing_scores:,}"),
+            *("-" if s.usd_per_document is None else dollars(s.usd_per_document), figure(s.correction_rate)),
+        ]
+        for s in comparison.standings
+    ]
+    header = [
+        "method",
+        comparison.metric,
+        "scored",
+        "unscored",
+        "missing\nscores",
+        "cost\neach",
+        "corrections\nper request",
+    ]
+    yield from (describe_input(comparison.input), Text(), plain_table(header, rows))
+    for standing in others:
+        yield Text(printable(f"\n{_verdict(standing, reference, comparison.metric)}"), style="bold")
+        if standing.repeat_spread is not None:
+            yield Text(f"Its repeats of one document have a standard deviation of {standing.repeat_spread:.3f}.")
+        if standing.moved_most:
+            moves = [[m.id, figure(m.reference), figure(m.value), f"{m.change:+.3f}"] for m in standing.moved_most]
+            yield from (Text(), plain_table(["moved most", "before", "after", "change"], moves))
+        if standing.prompt_diff:
+            lines = printable(standing.prompt_diff).split("\n")
+            yield Text("\n").join([Text(), *(Text(line, style=_DIFF_STYLES.get(line[:1], "")) for line in lines)])
+    yield Text(f"\nThis comparison spent {dollars(comparison.usd)}.")
+
+
+def _verdict(standing: Standing, reference: Standing, metric: str) -> str:
+    change = standing.difference
+    if change.mean is None:
+        return f"{standing.name} and {reference.name} have no scored document in common."
+    relation = "cannot be told apart from"
+    if change.excludes_zero:
+        relation = "is better than" if change.mean > 0 else "is worse than"
+    return (
+        f"{standing.name} {relation} {reference.name}: the {metric} changes by {with_interval(change)} "
+        f"on {change.n:,} documents (95% interval)."
+    )
+
+
+def describe_rehearsal(name: str, estimate: Estimate) -> Iterator[RenderableType]:
+    nothing = Reply(message=Message(role="assistant"), model="")
+    exchanges = as_exchanges([(planned.request, nothing) for planned in estimate.typical])
+    for number, (exchange, planned) in enumerate(zip(exchanges, estimate.typical, strict=True), 1):
+        for message in exchange.adds:
+            made_up = message.role in ("assistant", "tool")
+            content = message.content + "".join(f"{call.name} {call.arguments}" for call in message.tool_calls)
+            if made_up and len(content) > _SAMPLE_CHARACTERS:
+                content = f"{content[:_SAMPLE_CHARACTERS]} ..."
+            yield Text(f"[{message.role}{', made up' if made_up else ''}]", style="bold")
+            yield Text(printable(content), style="dim" if made_up else "")
+        cap = planned.request.demands.max_tokens
+        yield Text(
+            f"--> request {number}: {planned.usage.input:,} tokens, with a reply of up to {cap:,}\n", style="cyan"
+        )
+    yield Text(
+        printable(
+            f"{name} is valid. On this text it makes {len(estimate.typical)} requests, which with {estimate.llm.name} "
+            f"would cost about {dollars(estimate.usd())}, and at worst {dollars(estimate.worst_usd())}. "
+            "Nothing was spent."
+        )
+    )
