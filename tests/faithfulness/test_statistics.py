@@ -32,7 +32,7 @@ def test_too_few_values_give_no_interval():
 
 
 def test_a_constant_has_no_correlation():
-    assert agreement(np.zeros(5), np.arange(5.0))[1:] == (*[None] * 6, 2)
+    assert agreement(np.zeros(5), np.arange(5.0))[1:] == (*[None] * 6, pytest.approx(2))
     assert disagreement(np.array([[1.0, 2, 3], [3, 2, 1], [0, 0, 0], [np.nan] * 3])) == pytest.approx(2)
 
 

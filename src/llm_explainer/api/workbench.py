@@ -13,6 +13,7 @@ from llm_explainer.engine.estimate import Estimate, estimate
 from llm_explainer.engine.scheme import SCHEME_FILE, Scheme, shipped, versions_in
 from llm_explainer.llm.budget import Budget
 from llm_explainer.llm.connect import connect
+from llm_explainer.methods.registry import METHODS
 
 SAMPLE_TEXT = "The plot is thin, but the acting is wonderful."
 PRICED_AS = "gpt-4o-2024-11-20"
@@ -36,7 +37,7 @@ def list_schemes(folder: PathLike = ".") -> list[Scheme]:
 def copy_scheme(name: PathLike, folder: PathLike) -> tuple[str, Path]:
     """Copy a scheme to the next version in `folder`, and return that version's name and its own folder."""
     scheme, home = _scheme(name), Path(folder)
-    if str(home) in (*shipped(), *by_name.METHODS) or (home / SCHEME_FILE).exists():
+    if str(home) in (*shipped(), *METHODS) or (home / SCHEME_FILE).exists():
         raise InputError(f"{home} is already a method without versions of yours; copy to another folder")
     version = max(versions_in(home), default=0) + 1
     copy = home / f"v{version}"

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from llm_explainer.core.explanation import Explanation
 from llm_explainer.core.records import Record
 from llm_explainer.engine.cassette import Exchange
-from llm_explainer.runs import export, ledger
+from llm_explainer.runs import ledger
+from llm_explainer.runs.export import Per, arrow_table, table, write
 from llm_explainer.runs.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -85,12 +86,12 @@ class Run:
     def usd(self) -> float:
         return sum(line.usd for line in self.spending())
 
-    def export(self, path: str | os.PathLike[str], per: export.Per = "document") -> None:
+    def export(self, path: str | os.PathLike[str], per: Per = "document") -> None:
         """To CSV, JSONL or Parquet, by the file's name."""
         with RunFolder.reading(self.path) as folder:
-            export.write(Path(path), *export.table(folder, per))
+            write(Path(path), *table(folder, per))
 
-    def to_dataframe(self, per: export.Per = "document") -> "pandas.DataFrame":
+    def to_dataframe(self, per: Per = "document") -> "pandas.DataFrame":
         with RunFolder.reading(self.path) as folder:
-            columns, rows = export.table(folder, per)
-            return export.arrow_table(columns, list(rows)).to_pandas()
+            columns, rows = table(folder, per)
+            return arrow_table(columns, list(rows)).to_pandas()

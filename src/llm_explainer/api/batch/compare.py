@@ -107,7 +107,7 @@ def _entrants(
         if isinstance(method, str):
             sides[method] = [Arm(method, method, shared)]
             continue
-        for llm in llms or [shared.llm]:
+        for llm in llms or [shared.llm_name]:
             name = f"{method.identity} with {llm}" if llms and len(llms) > 1 else method.identity
             sides[name] = []
             for repeat in range(shared.repeat, shared.repeat + repeats):

@@ -68,7 +68,8 @@ def _source(document: Document, unit: UnitKind, windows: bool) -> TextInput:
 
 
 def _identity(info: ClassifierInfo) -> dict[str, Any]:
-    return info.model_dump(mode="json", include={"fingerprint", "labels", "activation", "precision"})
+    described = info.model_dump(mode="json")
+    return {name: described[name] for name in ("fingerprint", "labels", "activation", "precision")}
 
 
 def take_aim(
@@ -96,15 +97,15 @@ def take_aim(
 
 
 def facts_of(aim: Aim, arms: Sequence[Arm], settings: Settings) -> dict[str, Any]:
-    shared = {"unit": aim.unit, "windows": aim.windows, "threshold": aim.threshold, "seed": settings.method.seed}
-    shared |= {"target": None if aim.target is None else aim.info.labels[aim.target]}
+    shared: dict[str, Any] = {"unit": aim.unit, "windows": aim.windows, "threshold": aim.threshold}
+    shared |= {"seed": settings.method.seed, "target": None if aim.target is None else aim.info.labels[aim.target]}
     shared |= settings.call.model_dump(include={"score", "exact", "normalise", "beam"})
     facts = {"classifier": _identity(aim.info), "settings": shared}
     return facts | {f"method {arm.name}": arm.signature(settings) for arm in arms}
 
 
 def check_unchanged(stored: Mapping[str, Any], wanted: Mapping[str, Any], folder: str) -> None:
-    for name in stored.keys() & wanted.keys():
+    for name in filter(stored.__contains__, wanted):
         for key, now in wanted[name].items():
             if (then := stored[name].get(key)) != now:
                 advice = "give the edited scheme another name" if key == "scheme" else "repeat that"

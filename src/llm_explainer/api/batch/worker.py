@@ -72,7 +72,7 @@ class Worker:
                 estimates[arm.name] = estimate(arm.method, probe, self._llms[arm.name], self._settings.call.criteria)
             except Exception as error:
                 store(_failed(arm.name, error))
-        talks = []
+        talks: list[tuple[Job, tuple[Exchange, ...]]] = []
         with self._ledger.admitting(document.id, *_needs(list(estimates.values()))):
             for arm in (arm for arm in arms if arm.name in estimates):
                 assert probe is not None

@@ -37,7 +37,7 @@ class Axis:
 
     def __call__(self, value: float) -> float:
         low, high = self.ticks[0], self.ticks[-1]
-        return self.start + (self.end - self.start) * (value - low) / (high - low)
+        return float(self.start + (self.end - self.start) * (value - low) / (high - low))
 
 
 class Panel:

@@ -48,7 +48,8 @@ def read_medline(path: Path, lines: Lines, named: Named) -> Table:
 
 def _split(lines: Iterable[str], start: re.Pattern[str]) -> Iterator[tuple[str, list[str]]]:
     """One record's lines at a time, so that a large export is never whole in memory."""
-    place, record = "", []
+    place = ""
+    record: list[str] = []
     for number, line in enumerate(lines, 1):
         line = line.lstrip("\ufeff").rstrip()  # joined exports have a byte-order mark at each seam
         if start.match(line):

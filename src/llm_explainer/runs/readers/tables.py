@@ -75,8 +75,12 @@ def read_spreadsheet(path: Path, named: Named, sheet: str | None) -> Table:
             with zipfile.ZipFile(path) as archive:
                 if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
                     raise InputError(f"{path} unpacks to more than {MAX_UNPACKED_BYTES:,} bytes; save it as CSV")
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
-            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names if sheet in (None, name)}
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False)
+                for name in book.sheet_names
+                if sheet in (None, name)
+            }
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is not a readable spreadsheet: {first_line(error)}") from None
     if not sheets:
