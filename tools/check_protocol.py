@@ -18,6 +18,7 @@ from llm_explainer.engine.estimate import estimate
 from llm_explainer.engine.scheme import find_scheme
 from llm_explainer.llm.budget import Budget
 from llm_explainer.llm.connect import LLMSettings, connect
+from llm_explainer.methods.settings import MethodSettings
 
 
 def main():
@@ -33,7 +34,9 @@ def main():
     for scheme in ("paper-index", "paper-token"):
         with MockOpenAI(lambda text: len(vocabulary.encode_ordinary(text))) as server:
             options = {"llm": "gpt-4o-2024-11-20", "base_url": server.url, "max_cost": 5, "cache": False}
-            expected = estimate(find_scheme(scheme), probe, connect(LLMSettings(**options), Budget(0)), None)
+            expected = estimate(
+                find_scheme(scheme), probe, connect(LLMSettings(**options), Budget(0)), None, MethodSettings()
+            )
             result = explain(text, classifier, scheme, score=False, **options)
         results[scheme] = {
             "tokens": len(result.units),

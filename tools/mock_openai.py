@@ -51,14 +51,41 @@ def scores(pairs):
     return completion(json.dumps({"attributions": entries}, separators=(",", ":")))
 
 
+def hypothesis(*quotes, direction="supports", concept="a concept", criterion=0, rewrite=""):
+    return {"quotes": quotes, "concept": concept, "direction": direction, "criterion": criterion, "rewrite": rewrite}
+
+
+def hypotheses(*stated):
+    return completion(calls=[json.dumps({"hypotheses": stated})])
+
+
+def _on_the_evidence(texts):
+    """As many hypotheses as a round allows, each of three of the phrases that the search found, with a rewrite."""
+    found = re.findall(r'^(".*") (supports|opposes|does nothing), effect', texts[1], re.M) or [('"the"', "supports")]
+    generator, stated = random.Random(len(texts)), []
+    for _ in range(6):
+        chosen = generator.sample(found, min(3, len(found)))
+        direction = "opposes" if chosen[0][1] == "opposes" else "supports"
+        stated.append(
+            hypothesis(*(json.loads(quote) for quote, _ in chosen), direction=direction, rewrite="something else")
+        )
+    return hypotheses(*stated)
+
+
 def careful_reply(body):
     """What the paper hoped for: new masks in each round, and each unit's fall in probability as its score."""
     texts = [message["content"] for message in body["messages"]]
-    count = int(re.search(r"Number of \w+: (\d+)", texts[1])[1])
+    if "hypotheses" in json.dumps(body.get("tools")):
+        return _on_the_evidence(texts)
+    if "clauses" in json.dumps(body.get("response_format")):
+        count = len(re.findall(r'\d+:"', texts[0]))
+        return completion(json.dumps({"clauses": list(range(0, count, 6)), "phrases": list(range(0, count, 2))}))
+    opening = next(message["content"] for message in body["messages"] if message["role"] == "user")
+    count = int(re.search(r"Number of \w+: (\d+)", opening)[1])
     results = "\n".join(m["content"] for m in body["messages"] if m["role"] == "tool")
     tried = {tuple(json.loads(mask)): float(p) for mask, p in re.findall(r"^(\[[\d,]+\]) \[.*\] (\S+)$", results, re.M)}
     if "response_format" in body:
-        original = float(re.search(r"Probability of .*: (\S+)", texts[1])[1])
+        original = float(re.search(r"Probability of .*: (\S+)", opening)[1])
         if listed := re.search(r"\[[\d,]+\]", texts[-1]):
             wanted = json.loads(listed[0])
         else:

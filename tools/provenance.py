@@ -18,7 +18,10 @@ def hardware():
     info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     field = dict(re.findall(r"^(model name|cpu family)\s*: (.*)$", info, re.M))
     name = f"{field['model name']} (family {field['cpu family']})" if len(field) == 2 else platform.processor()
-    return f"{name}, {os.cpu_count()} cores" + (", with bf16" if re.search(r"\b(avx512|amx)_bf16\b", info) else "")
+    threads = os.environ.get("OMP_NUM_THREADS") or os.cpu_count()
+    return f"{name}, {threads} of {os.cpu_count()} cores" + (
+        ", with bf16" if re.search(r"\b(avx512|amx)_bf16\b", info) else ""
+    )
 
 
 def save_baseline(name, results):

@@ -7,6 +7,7 @@ from provenance import ROOT, save_baseline
 from llm_explainer import explain_each
 
 TEXTS = {
+    "grounded": "The plot is thin, but the acting is wonderful.",
     "paper-token": "The plot is thin, but the acting is wonderful.",
     "paper-index": "A clever idea, ruined by a dull script.",
 }

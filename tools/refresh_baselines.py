@@ -77,12 +77,14 @@ def main():
     parser.add_argument("--abstracts-sample", type=int, help="default: all")
     parser.add_argument("--reviews-limit", type=int, help="the first so many; default: all")
     parser.add_argument("--minutes", type=float, default=20, help="for the embedded model")
+    parser.add_argument("--precision", default="fp32", help="for the abstracts and reviews")
     given = parser.parse_args()
-    run(given.abstracts, given.work / "abstracts", given.model, METHODS, unit="token", sample=given.abstracts_sample)
+    shared = {"unit": "token", "precision": given.precision}
+    run(given.abstracts, given.work / "abstracts", given.model, METHODS, sample=given.abstracts_sample, **shared)
     publish("abstracts", given.work / "abstracts")
     with Path(given.reviews).open(encoding="utf-8", newline="") as file:
         reviews = list(csv.DictReader(file))[: given.reviews_limit]
-    run(reviews, given.work / "reviews", DEFAULT_MODEL, METHODS, unit="token")
+    run(reviews, given.work / "reviews", DEFAULT_MODEL, METHODS, **shared)
     publish("reviews", given.work / "reviews")
     embedded(read_texts(given.reviews), given.work / "sentences", given.minutes)
     publish("sentences", given.work / "sentences")

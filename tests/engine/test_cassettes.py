@@ -9,7 +9,7 @@ from llm_explainer import explain, explain_each
 from llm_explainer.core.errors import InputError, ReplayMismatch
 from llm_explainer.methods.registry import METHODS
 
-ALL = ["paper-token", "paper-index", "paper-token@1", *METHODS]
+ALL = ["paper-token", "paper-index", "grounded", *METHODS, "paper-token@1", "given-ig", "llm-partition"]
 
 
 def test_a_replay_is_identical_and_needs_no_model_key_or_server(remote, server, saved, tmp_path, monkeypatch):
@@ -22,7 +22,7 @@ def test_a_replay_is_identical_and_needs_no_model_key_or_server(remote, server, 
     shutil.rmtree(tmp_path / "cache")
     monkeypatch.delenv("MY_KEY")
     assert explain_each(text, folder, ALL, replay=path, api_key_env="MY_KEY", seed=3, **remote) == recorded
-    assert explain(text, method="shap", unit="token", replay=path, seed=3) == recorded[3]
+    assert explain(text, method="shap", unit="token", replay=path, seed=3) == recorded[ALL.index("shap")]
     assert len(server.requests) == sent
     assert "secret-value" not in path.read_text()
     assert '\n      "You are an explainer of machine learning models.",\n' in path.read_text()
@@ -68,12 +68,12 @@ def test_a_damaged_cassette_is_named(tmp_path, content, cause):
         llm_explainer.replay(tmp_path / "tape.json")
 
 
-@pytest.mark.parametrize("name", ["paper-token", "paper-index"])
+@pytest.mark.parametrize("name", ["grounded", "paper-token", "paper-index"])
 def test_the_committed_cassettes_give_the_results_stored_beside_them(root, name):
     results = llm_explainer.replay(root / f"cassettes/{name}.json")
     expected = json.loads((root / "baselines/cassettes.json").read_text())["results"][name]
     assert results[0].conversation.answered_by == ("HuggingFaceTB/SmolLM2-135M-Instruct",)
-    assert results[0].conversation.requests == 14
+    assert results[0].conversation.requests == (2 if name == "grounded" else 14)
     for result in results:
         assert result.scores == pytest.approx(expected[result.method]["scores"], abs=1e-9)
         assert result.faithfulness.masking.gap == pytest.approx(expected[result.method]["gap"], abs=1e-9)

@@ -11,7 +11,7 @@ from captum.attr import LayerIntegratedGradients
 from llm_explainer import explain, explain_each
 from llm_explainer.methods.registry import METHODS
 
-MEASURED = ["shap", "ig", "occlusion", "lime"]
+MEASURED = ["rank-search", "shap", "ig", "occlusion", "lime"]
 
 
 @pytest.mark.parametrize("unit", ["token", "word"])

@@ -53,7 +53,7 @@ def explain_each(
         check_writable(call.record)
 
     classifier = _classifier(model, settings)
-    probe = Probe.aimed(classifier, classifier.encode(source), call.target)
+    probe = Probe.aimed(classifier, classifier.encode(source), call.target, call.threshold)
     if methods is None:
         chosen += by_name.default_baselines(probe.example.classifier)
     by_name.check_abilities(chosen, probe.example.classifier)
@@ -120,4 +120,5 @@ def _speaker(schemes: list[Scheme], probe: Probe, settings: Settings, resources:
     llm = connect(settings.llm, Budget(settings.llm.max_cost))
     resources.callback(llm.layers.store.close)
     check_affordable(schemes, probe, llm, settings)
-    return Speaker(llm.name, Listener(llm), llm.layers.store)
+    # A cassette holds fresh answers of the classifier, so those are what a recorded LLM must see.
+    return Speaker(llm.name, Listener(llm), None if isinstance(tape, Recorder) else llm.layers.store)

@@ -8,9 +8,10 @@ from llm_explainer.api.options import Settings
 from llm_explainer.core.errors import BudgetError
 from llm_explainer.core.explanation import Attribution, Explanation, Signs, Unit
 from llm_explainer.core.probe import Probe, Progress, silent
+from llm_explainer.engine.bench import Bench
+from llm_explainer.engine.ending import summarise
 from llm_explainer.engine.estimate import estimate
-from llm_explainer.engine.loop import converse, summarise
-from llm_explainer.engine.mask_tool import measurer
+from llm_explainer.engine.loop import converse
 from llm_explainer.engine.scheme import Scheme
 from llm_explainer.faithfulness.limits import find_limits
 from llm_explainer.faithfulness.metrics import score
@@ -32,7 +33,7 @@ class Speaker:
 
 def check_affordable(schemes: Sequence[Scheme], probe: Probe, llm: LLM, settings: Settings) -> None:
     """Refuse, before any work, what would not fit the LLM's context or the user's cap."""
-    estimates = [estimate(scheme, probe, llm, settings.call.criteria) for scheme in schemes]
+    estimates = [estimate(scheme, probe, llm, settings.call.criteria, settings.method) for scheme in schemes]
     if any(each.typical for each in estimates):
         llm.provider.check_ready()
     if (usd := sum(each.usd() for each in estimates)) > settings.llm.max_cost:
@@ -49,7 +50,7 @@ def attribute(method: Chosen, shared: Probe, speaker: Speaker | None, settings: 
         attribution = METHODS[method].run(probe, settings.method)
     else:
         assert speaker is not None
-        dialogue = converse(method, probe, speaker.model, measurer(probe, speaker.store), settings.call.criteria)
+        dialogue = converse(method, Bench(probe, settings.method, speaker.store), speaker.model, settings.call.criteria)
         attribution = summarise(dialogue, speaker.name)
     return replace(attribution, classifier_calls=probe.calls)
 
@@ -72,6 +73,7 @@ def scored(name: str, attribution: Attribution, shared: Probe, settings: Setting
         unread=example.unread,
         windows=max(1, len(example.windows)),
         signs=Signs.of(scores),
+        findings=attribution.findings,
         faithfulness=score(probe, scores, exact=call.exact, seed=seed, limits=limits) if call.score else None,
         classifier_calls=attribution.classifier_calls,
         usd=attribution.usd,

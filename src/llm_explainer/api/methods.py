@@ -9,7 +9,7 @@ from llm_explainer.core.example import ClassifierInfo, UnitKind
 from llm_explainer.engine.scheme import Scheme, find_scheme, shipped
 from llm_explainer.methods.registry import METHODS
 
-DEFAULT_METHOD = "paper-token"
+DEFAULT_METHOD = "grounded"
 Chosen = str | Scheme  # a baseline's name, or a scheme
 
 
@@ -45,11 +45,11 @@ def check_criteria(methods: Sequence[Chosen], criteria: str | None) -> None:
         return
     if not criteria.strip():
         raise InputError("the criteria are empty")
-    if not any("criteria" in scheme.templates.variables for scheme in schemes_in(methods)):
-        raise InputError("criteria were given, but none of the methods reads them; paper-token does")
+    if not any(scheme.reads_criteria for scheme in schemes_in(methods)):
+        raise InputError("criteria were given, but none of the methods reads them; grounded and paper-token do")
 
 
 def check_abilities(methods: Sequence[Chosen], info: ClassifierInfo) -> None:
-    for name in methods:
-        if isinstance(name, str) and (needed := METHODS[name].needs) and needed not in info.abilities:
-            raise InputError(f"{name} needs {needed}, which {info.name} does not give; use shap, occlusion or lime")
+    for name in [name for m in methods for name in ([m] if isinstance(m, str) else m.definition.methods)]:
+        if (needed := METHODS[name].needs) and needed not in info.abilities:
+            raise InputError(f"{name} needs {needed}, which {info.name} does not give; use rank-search or shap")

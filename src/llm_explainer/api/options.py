@@ -23,6 +23,7 @@ Part = TypeVar("Part", bound=Record)
 class SharedOptions(TypedDict, total=False):
     unit: UnitKind | None
     target: str | int | None
+    threshold: float | None
     labels: Sequence[str] | None
     windows: bool
     device: str | None
@@ -63,6 +64,7 @@ class CallSettings(Record):
     pair: str | None = None
     unit: UnitKind | None = None
     target: str | StrictInt | None = None
+    threshold: float | None = Field(None, gt=0, lt=1)
     labels: tuple[str, ...] | None = None
     windows: bool = False
     precision: Precision | None = None
@@ -94,7 +96,7 @@ class Settings:
         return call | self.method.model_dump()
 
 
-REPLAYABLE = ("target", "criteria", "score", "exact", "normalise", "beam", *MethodSettings.model_fields)
+REPLAYABLE = ("target", "threshold", "criteria", "score", "exact", "normalise", "beam", *MethodSettings.model_fields)
 
 
 def given_options(options: Mapping[str, Any], known: type) -> dict[str, Any]:

@@ -64,4 +64,4 @@ def check_scheme(
         classifier = load_classifier(model, device=settings.llm.device, precision=call.precision, labels=call.labels)
     source = TextInput.of_user(text, call.pair, call.unit or by_name.default_unit([scheme]), call.windows)
     probe = Probe.aimed(classifier, classifier.encode(source), call.target)
-    return estimate(scheme, probe, connect(settings.llm, Budget(0)), call.criteria)
+    return estimate(scheme, probe, connect(settings.llm, Budget(0)), call.criteria, settings.method)

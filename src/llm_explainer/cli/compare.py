@@ -19,7 +19,7 @@ def add_to(commands: Any) -> None:
     add("--metric", choices=["gap", "aopc"], help="default: gap")
     add("--max-drop", type=float, metavar="D", help=f"exit with {REGRESSION} if the metric falls by more than this")
     flags.add_batch(parser)
-    flags.add_methods(parser, default="paper-token")
+    flags.add_methods(parser, default="grounded")
     flags.add_llm(parser, cap="for the whole folder; a paid LLM needs it")
 
 

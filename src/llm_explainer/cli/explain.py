@@ -16,7 +16,7 @@ def add_to(commands: Any) -> None:
     parser.add_argument("--pair", metavar="TEXT", help="the second text, for a classifier of pairs")
     flags.add_json(parser)
     flags.add_classifier(parser)
-    flags.add_methods(parser, default="paper-token,shap,ig")
+    flags.add_methods(parser, default="grounded,shap,ig")
     flags.add_llm(parser, cap="default: 0.25")
     parser.add_argument("--no-cache", dest="cache", action="store_false", help="neither read nor write the reply cache")
     cassettes = parser.add_argument_group("cassettes").add_mutually_exclusive_group()

@@ -19,6 +19,7 @@ def add_classifier(parser: ArgumentParser) -> None:
         help="Hugging Face name or folder, module:function, or a server's URL (default: DistilBERT SST-2)",
     )
     add("--target", metavar="T", help="label to explain, by name or number")
+    add("--threshold", type=float, metavar="P", help="the target's probability from which it counts as predicted")
     add("--labels", type=comma_list, metavar="A,B", help="names for the columns that a function returns")
     add("--unit", choices=["token", "word", "sentence"], help="default: word; token with a paper scheme")
     add("--windows", action="store_true", help="explain all of a text that is longer than the classifier's window")
@@ -37,12 +38,12 @@ def add_methods(parser: ArgumentParser, default: str) -> None:
         dest="methods",
         type=comma_list,
         metavar="A,B",
-        help="paper-token, paper-index, NAME@VERSION, a scheme's folder, shap, ig, occlusion, lime, attention "
-        f"or random (default: {default})",
+        help="grounded, paper-token or another of `schemes list`, NAME@VERSION, a scheme's folder, rank-search, shap, "
+        f"ig, occlusion, lime, attention or random (default: {default})",
     )
     add_criteria(add)
     add("--seed", type=int, metavar="N", help="default: 0")
-    add("--max-calls", type=int, metavar="N", help="classifier calls for shap and lime (default: 500)")
+    add("--max-calls", type=int, metavar="N", help="classifier calls for rank-search, shap and lime (default: 500)")
     add("--ig-steps", metavar="N|auto", help="default: 30; auto doubles them until IG converges")
     add("--ig-baseline", choices=["pad", "mask"], help="default: pad")
     add("--exact", action="store_true", help="score every step, also above 64 units")
@@ -85,7 +86,6 @@ def add_batch(parser: ArgumentParser) -> None:
         help='how title and abstract make the text (default: "{title}\\n\\n{abstract}"), or "pair"',
     )
     add("--label-map", type=label_map, metavar="A=B,C=D", help="from your labels to the model's")
-    add("--threshold", type=float, metavar="P", help="the target's probability from which it counts as predicted")
     add("--encoding", metavar="E", help="default: utf-8")
     add("--sheet", metavar="NAME", help="of a spreadsheet")
     add = parser.add_argument_group("throughput").add_argument
@@ -101,7 +101,7 @@ def add_json(parser: ArgumentParser) -> None:
 
 
 def add_criteria(add: Callable[..., object]) -> None:
-    add("--criteria", type=_file_text, metavar="FILE", help="what people judge such texts by, for paper-token")
+    add("--criteria", type=_file_text, metavar="FILE", help="what people judge such texts by, one criterion a line")
 
 
 def _file_text(name: str) -> str:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from llm_explainer.cli import compare, explain, export, ledger, replay, report, run, schemes, serve
+from llm_explainer.cli import compare, explain, export, icu, ledger, replay, report, run, schemes, serve
 from llm_explainer.core.errors import ExplainerError, InputError
 
 INTERRUPTED = 130
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "--version", action=_Version, nargs=0, default=argparse.SUPPRESS, help="show the version and exit"
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (explain, replay, run, report, export, ledger, compare, schemes, serve):
+    for command in (explain, replay, run, report, export, ledger, compare, schemes, serve, icu):
         command.add_to(commands)
     try:
         options = vars(parser.parse_args(arguments))

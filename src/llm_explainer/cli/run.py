@@ -14,7 +14,7 @@ def add_to(commands: Any) -> None:
     parser = commands.add_parser("run", help=summary, description=summary, argument_default=SUPPRESS)
     parser.set_defaults(command=run)
     flags.add_batch(parser)
-    flags.add_methods(parser, default="shap,ig, and paper-token with --llm")
+    flags.add_methods(parser, default="rank-search,shap,ig; with --llm or --criteria, grounded for the first")
     flags.add_llm(parser, cap="for the whole folder; a paid LLM needs it")
 
 

@@ -24,6 +24,12 @@ class Classifier(ABC):
     def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
         """One row of logits per mask, one column per label."""
 
+    def predict(self, source: TextInput) -> Floats:
+        """The logits of another text, whole."""
+        example = self.encode(source)
+        logits: Floats = self.logits(example, masks_from([()], len(example.units)), example.classifier.removals[0])[0]
+        return logits
+
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
         """Logits with each unit's embedding blended with the baseline's (`keep` 1 is the unit itself).
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from llm_explainer.core.records import Record
 
 UnitKind = Literal["token", "word", "sentence"]
-Removal = Literal["mask", "delete"]
+Removal = Literal["mask", "delete", "substitute"]
 Precision = Literal["fp32", "bf16", "fp16"]
 Ability = Literal["gradients", "attention"]
 
@@ -21,6 +21,7 @@ class ClassifierInfo(Record):
     labels: tuple[str, ...] = Field(min_length=1)
     activation: Literal["softmax", "sigmoid"]
     mask_token: str | None = None
+    substitutes: bool = False  # whether a unit gives way to another value, as in a table, instead of to nothing
     abilities: tuple[Ability, ...] = ()
     fingerprint: str | None = None  # of the weights, the tokenizer and the labels
     device: str | None = None
@@ -29,6 +30,8 @@ class ClassifierInfo(Record):
     @property
     def removals(self) -> tuple[Removal, ...]:
         """The ways in which a unit can be removed; methods use the first."""
+        if self.substitutes:
+            return ("substitute",)
         return ("mask", "delete") if self.mask_token else ("delete",)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from llm_explainer.core.example import ClassifierInfo, Span, UnitKind
+from llm_explainer.core.findings import Findings
 from llm_explainer.core.records import Record
 
 Scores = Sequence[float | None]
@@ -111,6 +112,7 @@ class Attribution:
     details: dict[str, bool | int | float | str] = field(default_factory=dict)
     usd: float = 0.0
     conversation: Conversation | None = None
+    findings: Findings | None = None
 
 
 class Explanation(Record):
@@ -127,6 +129,7 @@ class Explanation(Record):
     unread: tuple[Span, ...]
     windows: int
     signs: Signs
+    findings: Findings | None
     faithfulness: Faithfulness | None
     classifier_calls: int
     usd: float

@@ -7,8 +7,8 @@ import numpy as np
 
 from llm_explainer.core import classifier as arithmetic
 from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks
-from llm_explainer.core.errors import ClassifierError
-from llm_explainer.core.example import Example, Removal
+from llm_explainer.core.errors import ClassifierError, InputError
+from llm_explainer.core.example import Example, Removal, TextInput
 
 Progress = Callable[[str], None]
 _Key = tuple[Removal | None, bytes]
@@ -30,20 +30,25 @@ class Probe:
     threshold: float | None = None  # the target's probability from which it counts as chosen
     progress: Progress = silent
     _answers: dict[_Key, Floats] = field(default_factory=dict)
-    _asked: set[_Key] = field(default_factory=set)
+    _asked: dict[_Key, None] = field(default_factory=dict)  # in order, so that a search can be repeated
+    _other_texts: dict[TextInput, Floats] = field(default_factory=dict)
     _other_passes: int = 0
 
     @classmethod
-    def aimed(cls, classifier: Classifier, example: Example, target: str | int | None) -> "Probe":
+    def aimed(
+        cls, classifier: Classifier, example: Example, target: str | int | None, threshold: float | None = None
+    ) -> "Probe":
         """A probe for the named label, or by default for the predicted one."""
         if target is not None:
-            return cls(classifier, example, arithmetic.find_label(example.classifier, target))
+            return cls(classifier, example, arithmetic.find_label(example.classifier, target), threshold)
+        if threshold is not None:
+            raise InputError("--threshold applies to the target's probability, so it needs --target")
         probe = cls(classifier, example)
         return replace(probe, target=int(probe.original().argmax()))
 
     def fork(self, progress: Progress = silent) -> "Probe":
         """The same answers, with a count of calls that starts at zero."""
-        return replace(self, progress=progress, _asked=set(), _other_passes=0)
+        return replace(self, progress=progress, _asked={}, _other_texts={}, _other_passes=0)
 
     @property
     def size(self) -> int:
@@ -52,7 +57,7 @@ class Probe:
     @property
     def calls(self) -> int:
         """Passes that this probe's user would need alone. A backward pass counts as one more."""
-        return len(self._asked) + self._other_passes
+        return len(self._asked) + len(self._other_texts) + self._other_passes
 
     def masks(self, index_lists: Sequence[Iterable[int]]) -> Masks:
         return arithmetic.masks_from(index_lists, self.size)
@@ -68,14 +73,26 @@ class Probe:
             for removes, packed in zip(np.count_nonzero(masks, axis=1), np.packbits(masks, axis=1), strict=True)
         ]
         new = list({key: row for row, key in enumerate(keys) if key not in self._answers}.values())
+        self._asked.update(dict.fromkeys(keys))
         for start in range(0, len(new), MASKS_PER_CALL):
             rows = new[start : start + MASKS_PER_CALL]
             answers = self._finite(self.classifier.logits(self.example, masks[rows], removal))
             self._answers.update((keys[row], answer) for row, answer in zip(rows, answers, strict=True))
-            self._asked.update(keys[row] for row in rows)
-            self.progress(f"{self.calls} classifier calls")
-        self._asked.update(keys)
+            self.progress(f"{self.calls - len(new) + start + len(rows)} classifier calls")
         return np.array([self._answers[key] for key in keys]).reshape(-1, len(self.example.classifier.labels))
+
+    def measured(self) -> Masks:
+        """The masks that this probe's user has asked about, under the main removal."""
+        packed = b"".join(
+            bits for removal, bits in self._asked if removal in (None, self.example.classifier.removals[0])
+        )
+        rows = np.frombuffer(packed, dtype=np.uint8).reshape(-1, -(-self.size // 8))
+        return np.unpackbits(rows, axis=1, count=self.size).astype(bool)
+
+    def predict(self, source: TextInput) -> Floats:
+        if source not in self._other_texts:
+            self._other_texts[source] = self._finite(self.classifier.predict(source))
+        return self._other_texts[source]
 
     def blend(self, keep: Floats, baseline: Baseline, *, gradients: bool) -> tuple[Floats, Floats]:
         logits, slopes = self.classifier.blend(self.example, keep, baseline, self.target if gradients else None)

@@ -1,28 +1,27 @@
 """The state of one conversation: its messages, and the count of what it cost and got wrong."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from llm_explainer.classifiers.passages import Mask
 from llm_explainer.core.errors import LLMError
-from llm_explainer.core.probe import Progress
-from llm_explainer.engine.forms import Mask
+from llm_explainer.engine.bench import Bench, Outcome
 from llm_explainer.engine.scheme import Scheme
 from llm_explainer.llm.chat import ChatModel, Demands, Form, Message, Reply, Request, Tool
-
-Outcome = dict[str, Any]  # the logits and the target's probability, rounded as the LLM sees them
-Measure = Callable[[Sequence[Mask]], list[Outcome]]
+from llm_explainer.methods.search.claims import Hypothesis
 
 
 @dataclass
 class Dialogue:
+    """`groups` holds the units behind each index that the LLM sees."""
+
     scheme: Scheme
     model: ChatModel
-    measure: Measure
-    size: int
+    bench: Bench
+    groups: Sequence[Mask]
     variables: dict[str, Any]
-    progress: Progress
     tool: Tool | None = None
     messages: list[Message] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
@@ -31,6 +30,17 @@ class Dialogue:
     scores: dict[int, float] = field(default_factory=dict)
     faults: Counter[str] = field(default_factory=Counter)
     corrections: int = 0
+    hypotheses: list[Hypothesis] = field(default_factory=list)
+    quoted: set[tuple[str, ...]] = field(default_factory=set)
+    rewrites: dict[tuple[str, str], None] = field(default_factory=dict)  # from a quotation to its replacement
+    cuts: list[set[int]] | None = None  # the units that start a clause, and those that start a phrase
+
+    @property
+    def size(self) -> int:
+        return len(self.groups)
+
+    def measure(self, masks: Sequence[Mask]) -> list[Outcome]:
+        return self.bench.measure([tuple(unit for index in mask for unit in self.groups[index]) for mask in masks])
 
     def render(self, template: str, **more: Any) -> str:
         return self.scheme.templates.render(template, self.variables | {"answers": self.answers} | more)
@@ -48,7 +58,7 @@ class Dialogue:
 
     def ask(self, stage: str, form: Form, max_tokens: int, **demanded: Any) -> Message:
         """One request, whose reply joins the messages. Tool calls that were not asked for are turned down."""
-        self.progress(stage)
+        self.bench.probe.progress(stage)
         sampling = {str(name): value for name, value in self.scheme.definition.sampling.items()}
         demands = Demands(max_tokens=max_tokens, sampling=sampling, tool=self.tool, **demanded)
         reply = self.model.complete(Request(messages=tuple(self.messages), demands=demands), form)

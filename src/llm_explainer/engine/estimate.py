@@ -6,17 +6,16 @@ The rehearsal follows the cache as far as that goes, so a conversation is charge
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.probe import Probe
 from llm_explainer.engine import mask_tool
-from llm_explainer.engine.dialogue import Outcome
-from llm_explainer.engine.forms import Mask
+from llm_explainer.engine.bench import PretendBench
 from llm_explainer.engine.loop import converse
-from llm_explainer.engine.scheme import Scheme
+from llm_explainer.engine.scheme import Conclude, Scheme
 from llm_explainer.llm.chat import Demands, Effort, Form, Message, Reply, Request, ToolCall, Usage, shared_length
 from llm_explainer.llm.connect import LLM
+from llm_explainer.methods.registry import METHODS
+from llm_explainer.methods.settings import MethodSettings
 
 _SHORTEST_CACHED_PROMPT = 1024
 
@@ -68,28 +67,30 @@ class Estimate:
         return total
 
 
-def estimate(scheme: Scheme, probe: Probe, llm: LLM, criteria: str | None) -> Estimate:
+def estimate(scheme: Scheme, probe: Probe, llm: LLM, criteria: str | None, settings: MethodSettings) -> Estimate:
     """Raises if the conversation, at the most that the model may write, would not fit its context."""
-    fullest = typical = _Rehearsal(scheme, probe, llm, criteria, llm.provider.effort)
+    fullest = typical = _Rehearsal(scheme, probe, llm, criteria, settings, llm.provider.effort)
     longest = max((planned.usage.input + planned.usage.output for planned in fullest.plan), default=0)
     if longest > llm.provider.context:
         raise InputError(
             f"{scheme.name} on {probe.size:,} {probe.example.source.unit}s needs a context of about "
             f"{longest:,} tokens, but {llm.name} holds {llm.provider.context:,}; "
-            "use a larger --llm, a larger --unit, or --method shap"
+            "use a larger --llm, a larger --unit, or --method rank-search"
         )
     if fullest.plan and llm.provider.effort == "most":
-        typical = _Rehearsal(scheme, probe, llm, criteria, "typical")
+        typical = _Rehearsal(scheme, probe, llm, criteria, settings, "typical")
     return Estimate(llm, typical.plan, fullest.plan, scheme.definition.max_corrections + 1, typical.probes)
 
 
 class _Rehearsal:
-    def __init__(self, scheme: Scheme, probe: Probe, llm: LLM, criteria: str | None, effort: Effort) -> None:
-        self._probe, self._llm, self._effort = probe.fork(), llm, effort
-        self._really_measure = mask_tool.measurer(self._probe, llm.layers.store)
+    def __init__(
+        self, scheme: Scheme, probe: Probe, llm: LLM, criteria: str | None, settings: MethodSettings, effort: Effort
+    ) -> None:
+        self._bench, self._llm, self._effort = PretendBench(probe.fork(), settings, llm.layers.store), llm, effort
         self.plan: list[Planned] = []
-        dialogue = converse(scheme, self._probe, self, self._measure, criteria)
-        self.probes = len(dialogue.tried)
+        dialogue, last = converse(scheme, self._bench, self, criteria), scheme.definition.steps[-1]
+        self.probes = len(dialogue.tried) + (last.calls if isinstance(last, Conclude) else 0)
+        self.probes += sum(METHODS[method].calls(probe.size, settings) for method in scheme.definition.methods)
         # A sample reply is never wrong, so a fault in this template would otherwise show after paid calls.
         for problem in ({"missing_masks": [0]}, {"more_lists": 1}, {"missing_scores": [0]}):
             dialogue.correct(**problem)
@@ -98,6 +99,7 @@ class _Rehearsal:
         llm, count = self._llm, self._llm.provider.count
         if not self.plan and (known := llm.layers.known(llm.fitted(request))):
             return known
+        self._bench.pretending = True
         text = form.sample(self._effort)
         written = count(Request(messages=(Message(role="user", content=text),), demands=Demands(max_tokens=1)))
         usage = Usage(input=count(request), cached=self._repeated(request), output=written)
@@ -113,11 +115,3 @@ class _Rehearsal:
         shared = request.messages[: shared_length(before.messages, request.messages)]
         tokens = self._llm.provider.count(Request(messages=shared, demands=request.demands))
         return tokens if tokens >= _SHORTEST_CACHED_PROMPT else 0
-
-    def _measure(self, masks: Sequence[Mask]) -> list[Outcome]:
-        if not self.plan:
-            return self._really_measure(masks)
-        # Made-up logits that take as many digits as real ones.
-        original = self._probe.original()
-        noise = np.random.default_rng(0).normal(size=(len(masks), len(original)))
-        return mask_tool.outcomes(self._probe, original + noise)

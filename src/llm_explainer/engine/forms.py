@@ -7,14 +7,19 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import comb
+from typing import Any
 
+from llm_explainer.classifiers.passages import Mask
 from llm_explainer.llm.chat import Effort, Pieces
-
-Mask = tuple[int, ...]  # unit numbers, ascending
 
 _SHORT_LIST = 3
 _SAMPLE_LENGTHS: dict[Effort, int] = {"least": 3, "typical": 5, "most": 10}
 _SAMPLE_WORDS: dict[Effort, int] = {"least": 35, "typical": 120, "most": 250}
+
+
+def strict_object(**properties: Any) -> dict[str, Any]:
+    """Azure rejects bounds in a strict schema, so lengths and ranges are checked in our own code."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 def _masks_json(masks: Sequence[Sequence[int]]) -> str:

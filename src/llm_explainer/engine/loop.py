@@ -2,23 +2,39 @@
 
 from typing import Any
 
+from llm_explainer.classifiers.passages import Mask
 from llm_explainer.core.errors import LLMError
-from llm_explainer.core.explanation import Attribution, Conversation
-from llm_explainer.core.probe import Probe
-from llm_explainer.engine import mask_tool
-from llm_explainer.engine.dialogue import Dialogue, Measure
+from llm_explainer.engine import hypotheses, mask_tool
+from llm_explainer.engine.bench import Bench
+from llm_explainer.engine.dialogue import Dialogue
 from llm_explainer.engine.forms import NewLists, Prose, Singles
-from llm_explainer.engine.scheme import Ask, Attribute, ProbeEach, ProbeRounds, Say, Scheme
+from llm_explainer.engine.partition_step import partition
+from llm_explainer.engine.scheme import (
+    Ask,
+    Attribute,
+    Hypothesise,
+    Partition,
+    ProbeEach,
+    ProbeRounds,
+    Say,
+    Scheme,
+    ShowEvidence,
+)
 from llm_explainer.engine.scoring_step import attribute
 from llm_explainer.llm.chat import ChatModel, Message
+from llm_explainer.methods.search.claims import split_criteria
 
 
-def converse(scheme: Scheme, probe: Probe, model: ChatModel, measure: Measure, criteria: str | None) -> Dialogue:
-    variables = _variables(probe, criteria) | measure([()])[0]
-    dialogue = Dialogue(scheme, model, measure, probe.size, variables, probe.progress)
-    if scheme.definition.probes:
-        dialogue.tool = mask_tool.definition(dialogue.render(scheme.definition.tool_template))
-    for step in scheme.definition.steps:
+def converse(scheme: Scheme, bench: Bench, model: ChatModel, criteria: str | None) -> Dialogue:
+    definition = scheme.definition
+    groups: list[Mask] = (
+        bench.passages.groups if definition.whole_words else [(unit,) for unit in range(bench.probe.size)]
+    )
+    dialogue = Dialogue(scheme, model, bench, groups, _variables(bench, groups, criteria))
+    if definition.probes:
+        describe = hypotheses.definition if definition.has(Hypothesise) else mask_tool.definition
+        dialogue.tool = describe(dialogue.render(definition.tool_template))
+    for step in definition.steps:
         match step:
             case Say():
                 dialogue.messages.append(Message(role=step.role, content=dialogue.render(step.template)))
@@ -31,48 +47,38 @@ def converse(scheme: Scheme, probe: Probe, model: ChatModel, measure: Measure, c
             case ProbeRounds():
                 for number in range(1, step.rounds + 1):
                     _probe_round(dialogue, step, number)
+            case ShowEvidence():
+                evidence = bench.evidence(step.method)
+                scores = [float(f"{sum(evidence['scores'][unit] for unit in group):.3g}") for group in groups]
+                dialogue.say(step.template, evidence=evidence | {"scores": scores})
+            case Hypothesise():
+                for number in range(1, step.rounds + 1):
+                    hypotheses.hypothesise(dialogue, step, number)
+            case Partition():
+                partition(dialogue, step)
             case Attribute():
                 attribute(dialogue, step)
     return dialogue
 
 
-def summarise(dialogue: Dialogue, llm: str) -> Attribution:
-    replies = dialogue.replies
-    usages = [reply.usage for reply in replies if reply.usage]
-    return Attribution(
-        scores=[dialogue.scores.get(index) for index in range(dialogue.size)],
-        usd=sum(reply.usd for reply in replies),
-        conversation=Conversation(
-            llm=llm,
-            answered_by=tuple(dict.fromkeys(reply.model for reply in replies)),
-            scheme=dialogue.scheme.identity,
-            scheme_digest=dialogue.scheme.digest,
-            requests=len(replies),
-            cached_requests=sum(reply.cached for reply in replies),
-            input_tokens=sum(usage.input for usage in usages),
-            output_tokens=sum(usage.output for usage in usages),
-            uncached_usd=sum(reply.price for reply in replies),
-            probes=len(dialogue.tried),
-            corrections=dialogue.corrections,
-            faults=dict(dialogue.faults),
-            answers=dialogue.answers,
-        ),
-    )
-
-
-def _variables(probe: Probe, criteria: str | None) -> dict[str, Any]:
-    example, info = probe.example, probe.example.classifier
+def _variables(bench: Bench, groups: list[Mask], criteria: str | None) -> dict[str, Any]:
+    probe, example, info = bench.probe, bench.probe.example, bench.probe.example.classifier
+    joined = len(groups) < probe.size
     return {
-        "count": probe.size,
-        "unit": example.source.unit,
-        "units": example.spellings,
-        "second_text_from": next((n for n, unit in enumerate(example.units) if unit.segment), None),
+        "count": len(groups),
+        "unit": "word" if joined else example.source.unit,
+        "units": [bench.passages.spans(group)[0].text for group in groups] if joined else example.spellings,
+        "texts": bench.passages.texts,
+        "second_text_from": next((n for n, group in enumerate(groups) if example.units[group[0]].segment), None),
         "labels": info.labels,
         "multi_label": info.activation == "sigmoid",
         "target": info.labels[probe.target],
         "transformer": bool(example.windows),
         "mask_token": info.mask_token,
+        "can_rewrite": info.removals[0] != "substitute",
         "criteria": criteria,
+        "criteria_list": split_criteria(criteria),
+        **bench.measure([()])[0],
     }
 
 

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
+from types import UnionType
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -70,13 +71,52 @@ class Attribute(Replied):
     batch: int = Field(ge=1)
 
 
-Step = Annotated[Say | Ask | ProbeEach | ProbeRounds | Attribute, Field(discriminator="kind")]
+class ShowEvidence(Record):
+    """Runs a method that needs no LLM, and adds a message about what it found."""
+
+    kind: Literal["evidence"]
+    method: Literal["rank-search", "shap", "ig", "attention", "occlusion", "lime"]
+    template: TemplateName
+
+
+class Hypothesise(Replied):
+    """The LLM states hypotheses about quoted phrases, and is told how each fared."""
+
+    kind: Literal["hypothesise"]
+    rounds: int = Field(ge=1, le=100)
+    min_hypotheses: int = Field(ge=1)
+    max_hypotheses: int = Field(ge=1, le=100)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min_hypotheses > self.max_hypotheses:
+            raise ValueError("min_hypotheses is above max_hypotheses")
+        return self
+
+
+class Conclude(Record):
+    """Code searches on from the evidence and the LLM's probes for up to `calls` more, and tests every claim."""
+
+    kind: Literal["conclude"]
+    calls: int = Field(ge=60, le=100_000)
+
+
+class Partition(Replied):
+    """The LLM cuts the text into clauses and phrases, and SHAP scores it along that hierarchy."""
+
+    kind: Literal["partition"]
+
+
+Ending = Attribute | Conclude | Partition
+Step = Annotated[Say | Ask | ProbeEach | ProbeRounds | ShowEvidence | Hypothesise | Ending, Field(discriminator="kind")]
 
 
 class Definition(Record):
     format: Literal[1]
     description: str
+    templates_from: str | None = Field(None, pattern=r"^[\w-]+@\d{1,9}$")
     unit: UnitKind | None = None
+    whole_words: bool = False
     sampling: dict[Literal["temperature", "presence_penalty", "frequency_penalty"], float] = Field(default_factory=dict)
     max_corrections: int = Field(2, ge=0, le=10)
     tool_template: TemplateName = "tool.j2"
@@ -85,17 +125,30 @@ class Definition(Record):
     steps: tuple[Step, ...] = Field(max_length=100)
 
     @model_validator(mode="after")
-    def _ends_with_scores(self) -> Self:
-        if [n for n, step in enumerate(self.steps, 1) if isinstance(step, Attribute)] != [len(self.steps)]:
-            raise ValueError("the last step, and no other, must be of the kind 'attribute'")
+    def _fits_together(self) -> Self:
+        if [n for n, step in enumerate(self.steps, 1) if isinstance(step, Ending)] != [len(self.steps)]:
+            raise ValueError("the last step, and no other, must be of the kind 'attribute', 'conclude' or 'partition'")
+        if self.has(Conclude) and not self.has(ShowEvidence):
+            raise ValueError("'conclude' needs an 'evidence' step before it")
+        if self.has(Hypothesise) and self.has(ProbeEach | ProbeRounds):
+            raise ValueError("'hypothesise' and the 'probe' steps give the tool different arguments; use one kind")
         return self
+
+    def has(self, kind: type | UnionType) -> bool:
+        return any(isinstance(step, kind) for step in self.steps)
 
     @property
     def probes(self) -> bool:
-        return any(isinstance(step, ProbeEach | ProbeRounds) for step in self.steps)
+        return self.has(ProbeEach | ProbeRounds | Hypothesise)
+
+    @property
+    def methods(self) -> list[str]:
+        """Those without an LLM that it runs."""
+        shown = [step.method for step in self.steps if isinstance(step, ShowEvidence)]
+        return [*shown, *(["shap"] if self.has(Partition) else [])]
 
     def template_names(self) -> list[str]:
-        names = [step.template for step in self.steps] + [self.correction_template]
+        names = [step.template for step in self.steps if not isinstance(step, Conclude)] + [self.correction_template]
         return sorted({*names, *([self.tool_template, self.result_template] if self.probes else [])})
 
 
@@ -109,6 +162,10 @@ class Scheme:
     definition: Definition
     templates: Templates
     sources: dict[str, str]  # each file's text
+
+    @property
+    def reads_criteria(self) -> bool:
+        return not self.templates.variables.isdisjoint({"criteria", "criteria_list"})
 
 
 def versions_in(folder: Path) -> dict[int, Path]:
@@ -135,6 +192,16 @@ def find_scheme(name: str) -> Scheme | None:
     return _load(home, name, name) if name and not match and home.is_dir() else None
 
 
+def _lent(version: str | None, folder: Path) -> dict[str, str]:
+    """Only a shipped version lends its templates: it never changes, and is no file of the user's."""
+    if version is None:
+        return {}
+    lender = find_scheme(version) if version.partition("@")[0] in shipped() else None
+    if lender is None:
+        raise InputError(f"{folder / SCHEME_FILE}: templates_from must name a shipped scheme")
+    return lender.sources
+
+
 def _load(folder: Path, name: str, identity: str) -> Scheme:
     def inside(file: str) -> Path:
         if (folder / file).is_symlink():  # a stranger's scheme must not send other files to an LLM
@@ -142,7 +209,11 @@ def _load(folder: Path, name: str, identity: str) -> Scheme:
         return folder / file
 
     definition = Definition.checked(read_toml(inside(SCHEME_FILE)), str(folder / SCHEME_FILE))
-    sources = {file: read_text(inside(file), MAX_TEMPLATE_BYTES) for file in definition.template_names()}
+    lent = _lent(definition.templates_from, folder)
+    sources = {
+        file: lent[file] if file in lent and not inside(file).exists() else read_text(inside(file), MAX_TEMPLATE_BYTES)
+        for file in definition.template_names()
+    }
     fingerprint = digest(definition.model_dump(exclude_defaults=True), sources)[:16]
     templates = Templates(name, sources)
     return Scheme(

@@ -6,16 +6,11 @@ from collections import Counter
 from typing import Any
 
 from llm_explainer.engine.dialogue import Dialogue
-from llm_explainer.engine.forms import ScoreList
+from llm_explainer.engine.forms import ScoreList, strict_object
 from llm_explainer.engine.scheme import Attribute
 
-
-def _strict(**properties: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
-
-# Azure rejects bounds in a strict schema, so lengths and ranges are checked here instead.
-SCHEMA = _strict(attributions={"type": "array", "items": _strict(index={"type": "integer"}, score={"type": "number"})})
+_ENTRY = strict_object(index={"type": "integer"}, score={"type": "number"})
+SCHEMA = strict_object(attributions={"type": "array", "items": _ENTRY})
 
 
 def attribute(dialogue: Dialogue, step: Attribute) -> None:

@@ -33,6 +33,10 @@ def _blend_keys(keep: Floats, baseline: Baseline, target: int | None) -> list[st
     return [f"blend {baseline} {weight}" + ("" if target is None else f" gradient {target}") for weight in weights]
 
 
+def _text_key(source: TextInput) -> str:
+    return f"text {digest(source.text, source.pair)[:16]}"
+
+
 class Recorder(Classifier):
     def __init__(self, classifier: Classifier) -> None:
         self._classifier = classifier
@@ -47,6 +51,9 @@ class Recorder(Classifier):
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
         answer = np.hstack(self._classifier.blend(example, keep, baseline, target))
         return _split(example, self._keep(_blend_keys(keep, baseline, target), answer))
+
+    def predict(self, source: TextInput) -> Floats:
+        return self._keep([_text_key(source)], self._classifier.predict(source)[None]).ravel()
 
     def attention(self, example: Example) -> Floats:
         return self._keep(["attention"], self._classifier.attention(example)[None]).ravel()
@@ -102,6 +109,9 @@ class Player(Classifier):
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
         width = len(example.classifier.labels) + (0 if target is None else len(example.units))
         return _split(example, self._answers(_blend_keys(keep, baseline, target), width))
+
+    def predict(self, source: TextInput) -> Floats:
+        return self._answers([_text_key(source)], len(self.cassette.example.classifier.labels)).ravel()
 
     def attention(self, example: Example) -> Floats:
         return self._answers(["attention"], len(example.units)).ravel()

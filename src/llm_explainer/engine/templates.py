@@ -15,6 +15,7 @@ VARIABLES = {
     *("count", "unit", "units", "second_text_from", "labels", "target", "multi_label", "transformer", "mask_token"),
     *("logits", "probability", "criteria", "answers", "round", "rounds", "min_lists", "max_lists", "indices"),
     *("results", "missing_masks", "more_lists", "missing_scores"),
+    *("texts", "criteria_list", "can_rewrite", "evidence", "min_hypotheses", "max_hypotheses"),
 }
 
 

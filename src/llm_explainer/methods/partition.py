@@ -20,7 +20,8 @@ _LONGEST_TREE = 600  # shap's clustering takes quadratic time, so longer texts a
 _GLOBAL_GENERATOR = threading.Lock()
 
 
-def partition_shap(probe: Probe, settings: MethodSettings) -> Attribution:
+def partition_shap(probe: Probe, settings: MethodSettings, cuts: Sequence[set[int]] | None = None) -> Attribution:
+    """`cuts` replaces shap's hierarchy: for each level, from the top, the units that start a group."""
     if probe.size == 1:  # nothing to partition: the one unit's Shapley value is its effect
         return occlusion(probe, settings)
     import shap
@@ -28,14 +29,14 @@ def partition_shap(probe: Probe, settings: MethodSettings) -> Attribution:
     def model(kept: Masks) -> Floats:
         return probe.log_odds(probe.logits(~kept))
 
-    explainer = shap.PartitionExplainer(model, _UnitMasker(probe.example))
-    with _seeded(settings.seed):
+    explainer = shap.PartitionExplainer(model, _UnitMasker(probe.example, cuts))
+    with seeded_globally(settings.seed):
         result = explainer(np.ones((1, probe.size)), max_evals=settings.max_calls, batch_size=_BATCH_SIZE, silent=True)
     return Attribution(result.values[0].tolist(), details={"base_log_odds": float(result.base_values[0])})
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded_globally(seed: int) -> Iterator[None]:
     """shap breaks ties with NumPy's global generator, which its own `seed=` does not reach."""
     with _GLOBAL_GENERATOR:
         state = np.random.get_state()
@@ -51,9 +52,9 @@ class _UnitMasker:
 
     immutable_outputs = True
 
-    def __init__(self, example: Example) -> None:
+    def __init__(self, example: Example, cuts: Sequence[set[int]] | None) -> None:
         self.shape = (1, len(example.units))
-        self.clustering = _Tree(example).linkage()
+        self.clustering = _Tree(example).linkage(cuts)
 
     def __call__(self, kept: Masks, _row: Any) -> tuple[Masks]:
         return (kept[None],)
@@ -67,14 +68,23 @@ class _Tree:
         self._sizes = [1] * len(example.units)
         self._rows: list[tuple[int, int, int, int]] = []
 
-    def linkage(self) -> Floats:
+    def linkage(self, cuts: Sequence[set[int]] | None) -> Floats:
         roots = []
         for _, group in groupby(enumerate(self._example.units), key=lambda item: item[1].segment):
             numbers = [number for number, _ in group]
+            if cuts is not None:
+                roots.append(self._cut(numbers, cuts))
+                continue
             parts = np.array_split(numbers, -(-len(numbers) // _LONGEST_TREE))
             roots.append(self._join_evenly([self._cluster(part.tolist()) for part in parts]))
         self._join_evenly(roots)
         return np.array(self._rows, dtype=float)
+
+    def _cut(self, numbers: list[int], cuts: Sequence[set[int]]) -> int:
+        if not cuts:
+            return self._join_evenly(numbers)
+        parts = np.split(numbers, [place for place, number in enumerate(numbers) if place and number in cuts[0]])
+        return self._join_evenly([self._cut(part.tolist(), cuts[1:]) for part in parts])
 
     def _cluster(self, numbers: list[int]) -> int:
         import shap

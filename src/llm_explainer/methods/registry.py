@@ -9,6 +9,7 @@ from llm_explainer.core.probe import Probe
 from llm_explainer.methods import simple
 from llm_explainer.methods.integrated_gradients import integrated_gradients
 from llm_explainer.methods.partition import partition_shap
+from llm_explainer.methods.search.search import rank_search
 from llm_explainer.methods.settings import MethodSettings
 
 
@@ -31,6 +32,7 @@ def _ig_calls(_units: int, settings: MethodSettings) -> int:
 
 
 METHODS = {
+    "rank-search": Method(rank_search, _budget, ("max_calls",)),
     "shap": Method(partition_shap, _budget, ("max_calls",)),
     "ig": Method(integrated_gradients, _ig_calls, ("ig_steps", "ig_baseline"), needs="gradients"),
     "occlusion": Method(simple.occlusion, lambda units, _: units),

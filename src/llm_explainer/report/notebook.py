@@ -17,6 +17,7 @@ _TEMPLATE = """\
     {%- if part.colour %} style="color:#000;background:rgb{{ part.colour }}"{% endif %}>{{ part.text }}</span>
   {%- endif %}
 {%- endfor %}</p>
+{% if e.findings %}<ul>{% for line in e.findings.summary %}<li>{{ line }}</li>{% endfor %}</ul>{% endif %}
 <p>Blue supports the target, and orange opposes it.
 {%- for name, value in wording.facts(e) %}<br><b>{{ name }}:</b> {{ value }}{% endfor %}</p>
 {% for title, rows in wording.faithfulness_tables([e]) %}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Group, RenderableType
+from rich.padding import Padding
 from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
@@ -26,6 +27,8 @@ def _parts(explanations: Sequence[Explanation]) -> Iterator[RenderableType]:
         yield Text()
         yield Rule(Text(printable(explanation.method), style="bold"), align="left", style="dim")
         yield _coloured(explanation)
+        if explanation.findings:
+            yield Padding(Text(printable("\n".join(explanation.findings.summary))), (1, 0, 1, 2), expand=False)
         facts = Table.grid(padding=(0, 2))
         facts.add_column(style="dim", min_width=9)
         facts.add_column(overflow="fold")

@@ -98,6 +98,8 @@ def facts(explanation: Explanation) -> list[tuple[str, str]]:
         faults = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in talk.faults.items())
         requests = f"{talk.requests} requests ({talk.cached_requests} cached), {talk.corrections} corrections"
         rows.append(("LLM", f"{', '.join(talk.answered_by)}: {requests}" + (f" ({faults})" if faults else "")))
+    if e.findings and e.findings.dropped:
+        rows.append(("dropped", f"{e.findings.dropped} of the LLM's claims, which failed their test"))
     if e.faithfulness and (limits := e.faithfulness.limits):
         found = f"beam of {limits.beam}" if limits.beam else "exact"
         rows.append(

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from llm_explainer.core.classifier import Classifier, Floats, Masks
+from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks
 from llm_explainer.core.errors import ClassifierError, InputError, Stopped, Unavailable, first_line
 from llm_explainer.core.example import Example, Removal, TextInput
 
@@ -54,6 +54,12 @@ class Cluster(Classifier):
 
     def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
         return self.perform(lambda classifier: [_same(classifier, example).logits(example, masks, removal)])[0]
+
+    def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
+        return self.perform(lambda classifier: [_same(classifier, example).blend(example, keep, baseline, target)])[0]
+
+    def attention(self, example: Example) -> Floats:
+        return self.perform(lambda classifier: [_same(classifier, example).attention(example)])[0]
 
 
 def _same(classifier: Classifier, example: Example) -> Classifier:

@@ -78,8 +78,8 @@ def write(path: Path, columns: Columns, rows: Iterator[Sequence[Any]]) -> None:
         writers[path.suffix.lower()](unfinished, columns, rows)
 
 
-def write_csv(path: Path, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> None:
-    with path.open("w", encoding="utf-8-sig", newline="") as file:  # the mark tells Excel that it is UTF-8
+def write_csv(path: Path, columns: Iterable[str], rows: Iterable[Sequence[Any]], encoding: str = "utf-8-sig") -> None:
+    with path.open("w", encoding=encoding, newline="") as file:  # the default's mark tells Excel that it is UTF-8
         writer = csv.writer(file)
         writer.writerow(columns)
         writer.writerows(map(_as_text, row) for row in rows)

@@ -14,14 +14,12 @@ from pydantic import Field, StrictInt, field_validator
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.records import Record, digest
 from llm_explainer.runs.labels import LabelMap
-from llm_explainer.runs.readers.columns import USUAL_NAMES, find_columns
+from llm_explainer.runs.readers.columns import NO_VALUE, USUAL_NAMES, find_columns
 from llm_explainer.runs.readers.sources import Source, describe, open_table
 
 AS_PAIR = "pair"
 _EXAMPLES = 5
 _PLACEHOLDER = re.compile(r"\{(title|abstract)\}")
-# What exports and data tools write where there is no value.
-_NO_VALUE = {"NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "[No abstract available]"}
 
 
 class InputSettings(Record):
@@ -176,7 +174,7 @@ class Intake:
             text.encode()
         except UnicodeEncodeError:
             raise InputError(f"{self._source}, {place}: the {role} holds half of a surrogate pair") from None
-        return "" if text in _NO_VALUE else text
+        return "" if text in NO_VALUE else text
 
     def _count(self, kind: str, example: str | None) -> None:
         self._counts[kind] += 1

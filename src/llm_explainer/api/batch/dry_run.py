@@ -119,7 +119,10 @@ class _Forecaster:
             seconds = (METHODS[arm.method].calls(probe.size, self._settings.method) + scoring) * per_call
             return [0, 0, seconds, 0, _SLOW * seconds]
         assert llm is not None
-        plan, batch = estimate(arm.method, probe, llm, call.criteria), self._prepared.settings.batch
+        plan, batch = (
+            estimate(arm.method, probe, llm, call.criteria, self._settings.method),
+            self._prepared.settings.batch,
+        )
         asking, reading, writing = _EMBEDDED_PACE if arm.llm.is_embedded else _REMOTE_PACE
         talking = sum(asking + reading * p.usage.input + writing * p.usage.output for p in plan.typical)
         slowest = sum(asking + reading * p.usage.input + writing * p.request.demands.max_tokens for p in plan.fullest)

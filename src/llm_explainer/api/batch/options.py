@@ -37,7 +37,6 @@ class RunOptions(SharedOptions, total=False):
     encoding: str
     sheet: str | None
     sample: int | None
-    threshold: float | None
     concurrency: int
     rpm: float | None
     tpm: float | None
@@ -47,7 +46,6 @@ class RunOptions(SharedOptions, total=False):
 
 class BatchSettings(Record):
     sample: int | None = Field(None, ge=1)
-    threshold: float | None = Field(None, gt=0, lt=1)
     concurrency: int | None = Field(None, ge=1, le=256)
     rpm: float | None = Field(None, gt=0)
     tpm: float | None = Field(None, gt=0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -36,12 +36,14 @@ class Arm:
         """All that shapes its results, beyond what the whole run shares."""
         if isinstance(self.method, str):
             return settings.method.model_dump(include=set(METHODS[self.method].options))
-        criteria = settings.call.criteria if "criteria" in self.method.templates.variables else None
+        criteria = settings.call.criteria if self.method.reads_criteria else None
+        options = {option for method in self.method.definition.methods for option in METHODS[method].options}
         return {
             "scheme": self.method.digest,
             "llm": self.llm.llm_name,
             "repeat": self.llm.repeat,
             "criteria": criteria and digest(criteria)[:16],
+            **settings.method.model_dump(include=options),
         }
 
 
@@ -60,7 +62,7 @@ class Aim:
         if _identity(example.classifier) != _identity(self.info):
             kind = Unavailable if self.info.fingerprint else InputError
             raise kind(f"{self.info.name} is not the classifier that this run began with, or changed its labels")
-        return replace(Probe.aimed(classifier, example, self.target), threshold=self.threshold)
+        return Probe.aimed(classifier, example, self.target, self.threshold)
 
 
 def _source(document: Document, unit: UnitKind, windows: bool) -> TextInput:
@@ -91,9 +93,9 @@ def take_aim(
     info = example.classifier
     check_abilities(methods, info)
     target = find_label(info, call.target) if call.target is not None else 1 if len(info.labels) == 2 else None
-    if settings.batch.threshold is not None and target is None:
+    if call.threshold is not None and target is None:
         raise InputError("--threshold applies to the target's probability, so with several labels it needs --target")
-    return Aim(info, example.source.unit, call.windows, target, settings.batch.threshold)
+    return Aim(info, example.source.unit, call.windows, target, call.threshold)
 
 
 def facts_of(aim: Aim, arms: Sequence[Arm], settings: Settings) -> dict[str, Any]:

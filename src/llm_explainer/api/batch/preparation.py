@@ -56,10 +56,9 @@ class Prepared:
 
 
 def arms_for(methods: Sequence[PathLike] | None, settings: RunSettings) -> list[Arm]:
-    """Without `methods`, the default scheme if an LLM was named: the embedded one cannot hold an abstract."""
-    if methods is None and not settings.each.llm.llm:
-        return []
-    chosen = by_name.choose([by_name.DEFAULT_METHOD] if methods is None else methods)
+    """Without `methods`, the default scheme if an LLM was named or criteria need one, and else its search alone."""
+    talks = settings.each.llm.llm or settings.each.call.criteria
+    chosen = by_name.choose([by_name.DEFAULT_METHOD if talks else "rank-search"] if methods is None else methods)
     return list({name_of(method): Arm(name_of(method), method, settings.each.llm) for method in chosen}.values())
 
 

@@ -69,7 +69,9 @@ class Worker:
                 self._check_stop("")
                 probe = probe or self._prepared.aim.probe(self._prepared.place.classifier, document)
                 assert isinstance(arm.method, Scheme)
-                estimates[arm.name] = estimate(arm.method, probe, self._llms[arm.name], self._settings.call.criteria)
+                estimates[arm.name] = estimate(
+                    arm.method, probe, self._llms[arm.name], self._settings.call.criteria, self._settings.method
+                )
             except Exception as error:
                 store(_failed(arm.name, error))
         talks: list[tuple[Job, tuple[Exchange, ...]]] = []

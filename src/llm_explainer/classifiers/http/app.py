@@ -50,7 +50,7 @@ def create_app(model: HuggingFaceClassifier, token: str | None = None) -> FastAP
     def logits(question: LogitsQuestion) -> protocol.Logits:
         example = example_for(question, len(question.masks))
         if question.removal not in info.removals:
-            raise InputError(f"{info.name} has no mask token; set removal to delete")
+            raise InputError(f"for {info.name}, removal must be {' or '.join(info.removals)}")
         if any(max(mask, default=0) >= len(example.units) for mask in question.masks):
             raise InputError(f"a mask has an index above {len(example.units) - 1}, the last unit")
         answer = classifier.logits(example, masks_from(question.masks, len(example.units)), question.removal)

@@ -63,6 +63,7 @@ def _method(folder: RunFolder, document_id: str, outcome: Outcome) -> dict[str, 
         shown: dict[str, Any] = {"error": outcome.error}
     else:
         shown = {"scores": [score and float(f"{score:.4g}") for score in result.scores]}
+        shown["findings"] = result.findings.summary if result.findings else ()
         if scored := result.faithfulness:
             shown["summary"] = f"AOPC {wording.figure(scored.main.aopc)}, gap {wording.figure(scored.main.gap)}"
     exchanges = folder.transcript(document_id, outcome.method) if result is None or result.conversation else ()

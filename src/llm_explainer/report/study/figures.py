@@ -30,21 +30,36 @@ class Figure:
     note: str
 
 
-def _style(view: View, method: str) -> tuple[str, str]:
-    number = view.rows.index(method)
+def style(names: Sequence[str], method: str) -> tuple[str, str]:
+    number = names.index(method)
     return ("#777777", "1 4") if method == FLOOR else (_COLOURS[number % len(_COLOURS)], _DASHES[number % len(_DASHES)])
 
 
-class _Key(Panel):
+class Key(Panel):
     """The legend, as a panel with no axes."""
 
-    def __init__(self, view: View) -> None:
-        self.title, self.parts = "Key: " + ", ".join(view.rows), []
-        spacing = min(22, (svg.HEIGHT - 50) / len(view.rows))
-        for number, method in enumerate(view.rows):
-            y, (colour, dashes) = 40 + spacing * number, _style(view, method)
+    def __init__(self, names: Sequence[str]) -> None:
+        self.title, self.parts = "Key: " + ", ".join(names), []
+        spacing = min(22, (svg.HEIGHT - 50) / len(names))
+        for number, method in enumerate(names):
+            y, (colour, dashes) = 40 + spacing * number, style(names, method)
             self.line([(40, y), (84, y)], colour, 2, dashes)
             self.parts.append(svg.text(92, y + 4, svg.shortened(method, 38), "start"))
+
+
+def draw_series(
+    panel: Panel, xs: Sequence[float], lines: dict[str, list[Interval]], names: Sequence[str], label: str
+) -> None:
+    """Means as lines, and their intervals as bands."""
+    y = panel.with_y([end for line in lines.values() for point in line for end in point[:3]], label)
+    for name, line in lines.items():
+        colour, dashes = style(names, name)
+        mean, low, high = (
+            [(panel.x(x), y(value)) for x, point in zip(xs, line, strict=True) if (value := point[n]) is not None]
+            for n in range(3)
+        )
+        panel.area(low + high[::-1], colour, 0.15)
+        panel.line(mean, colour, 2, dashes)
 
 
 def curves(view: View) -> Figure:
@@ -57,22 +72,10 @@ def curves(view: View) -> Figure:
     for side, (title, label) in sides.items():
         lines = {m: [Interval(0, 0, 0, 0), *line] for m in view.rows if (line := view.curve(m, side))[0].n}
         panel = Panel(title, shares, "% of these units removed, strongest first")
-        y = panel.with_y([end for line in lines.values() for point in line for end in point[:3]], label)
-        for method, line in lines.items():
-            colour, dashes = _style(view, method)
-            mean, low, high = (
-                [
-                    (panel.x(x), y(value))
-                    for x, point in zip(shares, line, strict=True)
-                    if (value := point[n]) is not None
-                ]
-                for n in range(3)
-            )
-            panel.area(low + high[::-1], colour, 0.15)
-            panel.line(mean, colour, 2, dashes)
+        draw_series(panel, shares, lines, view.rows, label)
         panels.append(panel)
     note = "Means with 95% bands. In A the positive and negative units count by their number, as in the AOPC."
-    return Figure("curves", f"Perturbation curves, under {view.removals[0]}", [*panels, _Key(view)], 2, note)
+    return Figure("curves", f"Perturbation curves, under {view.removals[0]}", [*panels, Key(view.rows)], 2, note)
 
 
 def against_cost(view: View, removal: str) -> Figure:
@@ -84,7 +87,7 @@ def against_cost(view: View, removal: str) -> Figure:
         y = panel.with_y([0, *(end for gap in gaps.values() for end in gap[:3])], f"gap under {removal}")
         last_label = -np.inf
         for method, gap in sorted(gaps.items(), key=lambda item: -(item[1].mean or 0)):
-            x, height, colour = panel.x(spent[method]), y(gap.mean or 0), _style(view, method)[0]
+            x, height, colour = panel.x(spent[method]), y(gap.mean or 0), style(view.rows, method)[0]
             panel.line([(x, y(end)) for end in (gap.low, gap.high) if end is not None], colour, 1.5)
             panel.parts.append(f'<circle cx="{x:.1f}" cy="{height:.1f}" r="4" fill="{colour}"/>')
             last_label, on_the_left = max(height + 4, last_label + 13), x > svg.WIDTH * 0.55

@@ -12,7 +12,7 @@ from llm_explainer.core.errors import InputError
 from llm_explainer.core.explanation import CURVE_POINTS, ByRemoval, Curves, Explanation, Metrics
 from llm_explainer.faithfulness.statistics import Interval, Moments, disagreement
 from llm_explainer.report.study.definitions import Definitions
-from llm_explainer.report.study.lexicon import Lexicon, terms_of
+from llm_explainer.report.study.lexicon import Lexicon, phrase_effects, terms_of
 from llm_explainer.runs.folder import Outcome, RunFolder
 from llm_explainer.runs.intake import Document
 
@@ -70,6 +70,7 @@ class View:
         self.tallies = {method: Tally() for method in methods}
         self.lexicons: dict[str, Lexicon] = {}
         self.definitions = Definitions()
+        self.phrases = Lexicon(1)
         self.lengths: list[int] = []
         self.labelled: list[tuple[bool, float, bool]] = []  # is the target, its probability, was right
         self.counts: Counter[str] = Counter()
@@ -101,6 +102,8 @@ class View:
         self._curves.add(curves)
         for kind, (names, values) in terms.items():
             self.lexicons.setdefault(kind, Lexicon(len(self.methods))).add(names, values)
+        if effects := phrase_effects(item.results):
+            self.phrases.add(list(effects), np.array([list(effects.values())]))
         self._keep(item.scores)
         document, first = item.document, item.first
         self.lengths.append(len(first.units))

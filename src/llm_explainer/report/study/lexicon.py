@@ -1,6 +1,7 @@
-"""Each token's and each word's mean score over a run."""
+"""Each token's, word's and phrase's mean score over a run."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -31,6 +32,15 @@ def terms_of(result: Explanation, scores: Floats) -> dict[str, tuple[list[str], 
     return {"token": (names, scores), "word": (words, np.add.reduceat(scores, firsts, axis=1))}
 
 
+def phrase_effects(results: Sequence[Explanation | None]) -> dict[str, float]:
+    """Of one document's claims, those about a single phrase, whose effect is therefore its own."""
+    effects = {}
+    for claim in (claim for result in results if result and result.findings for claim in result.findings.claims):
+        if len(phrases := {" ".join(span.text.casefold().split()) for span in claim.spans}) == 1:
+            effects[phrases.pop()] = claim.effect
+    return effects
+
+
 class Lexicon:
     def __init__(self, methods: int) -> None:
         self.numbers: dict[str, int] = {}
@@ -46,10 +56,10 @@ class Lexicon:
     def count(self, least: int) -> int:
         return int((self._sums[:, 0].max(axis=1) >= least).sum())
 
-    def strongest(self, method: int, least: int, sign: int) -> list[tuple[str, Interval]]:
+    def strongest(self, method: int, least: int, sign: int, *, by_total: bool = False) -> list[tuple[str, Interval]]:
         count, total, squares = self._sums[:, :, method].T
         means = total / np.maximum(count, 1)
         rows = np.flatnonzero((count >= least) & (sign * means > 0))
-        top = rows[np.argsort(-sign * means[rows], kind="stable")[:TOP]]
+        top = rows[np.argsort(-sign * (total if by_total else means)[rows], kind="stable")[:TOP]]
         names = list(self.numbers)
         return [(names[n], interval(count[n], means[n], squares[n] - total[n] * means[n])) for n in top]

@@ -8,6 +8,7 @@ const ORDERS = {
   id: (a, b) => a.id.localeCompare(b.id, undefined, { numeric: true }),
 };
 let listed = [];
+let chosen = null;
 let columns = [];
 let current = -1;
 
@@ -34,8 +35,10 @@ async function unpack(packed) {
 
 async function showDocument() {
   const entry = listed[byId("list").selectedIndex];
+  if (entry === chosen) return; // drawing it again would take the keyboard's focus away
+  chosen = entry;
   const detail = entry ? await unpack(entry.packed) : { methods: [] };
-  if (entry !== listed[byId("list").selectedIndex]) return; // another was chosen meanwhile
+  if (entry !== chosen) return; // another was chosen meanwhile
   byId("heading").textContent = entry
     ? `${entry.id}: “${entry.target}” has probability ${entry.probability.toFixed(3)}; predicted “${entry.predicted}”` +
       (entry.label === null ? "" : `, labelled “${entry.label}”`)
@@ -73,7 +76,7 @@ function column(method, stretches) {
     spans[current].scrollIntoView({ block: "nearest" });
   });
   columns.push({ method, spans });
-  box.append(text);
+  box.append(text, ...method.findings.map((sentence) => element("p", sentence, "note")));
   return box;
 }
 

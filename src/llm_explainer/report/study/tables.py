@@ -151,6 +151,23 @@ def definitions(view: View) -> Table:
     return Table("definitions", "The LLM's definitions of importance", header, rows, "Grouped by keywords.")
 
 
+def phrases(view: View) -> Table:
+    found = [pair for sign in (1, -1) for pair in view.phrases.strongest(0, 1, sign, by_total=True)]
+    rows = [[phrase, "supports" if (effect.mean or 0) > 0 else "opposes", effect.n, effect] for phrase, effect in found]
+    note = (
+        f"The effect is the measured fall in the log-odds of “{view.target}” when the phrase is removed, in the "
+        "documents where it was among the strongest and passed its test. Phrases are ranked by their total effect. "
+        "One that has nothing to do with the task is a shortcut."
+    )
+    return Table(
+        "phrases",
+        "The phrases that the classifier relies on",
+        ["phrase", "direction", "documents", "effect"],
+        rows,
+        note,
+    )
+
+
 def failures(study: Study) -> Table:
     rows = [[method, count, error] for (method, error), count in study.errors.most_common(20)]
     note = f"{study.errors.total():,} results failed. These are the commonest causes; export lists them all."

@@ -24,7 +24,11 @@ USUAL_NAMES = {
     "group": (),
 }
 
-Named = Mapping[str, str | None]  # from a role to the column that the user named for it
+# What exports and data tools write where there is no value.
+NO_VALUE = {"NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "[No abstract available]"}
+
+# From a role to the column that the user named for it, to the names that it may have, or to None for USUAL_NAMES.
+Named = Mapping[str, str | tuple[str, ...] | None]
 
 
 @dataclass(frozen=True)
@@ -42,29 +46,40 @@ def plain(name: Any) -> str:
     return " ".join(re.findall(r"[^\W_]+", text.casefold()))
 
 
-def _key(name: Any) -> str:
+def key_of(name: Any) -> str:
     return plain(name).replace(" ", "") or str(name).strip()
 
 
 def _candidates(named: Named) -> dict[str, Iterable[str]]:
-    return {role: usual if (own := named.get(role)) is None else [own] for role, usual in USUAL_NAMES.items()}
+    return {
+        role: USUAL_NAMES[role] if own is None else [own] if isinstance(own, str) else own
+        for role, own in named.items()
+    }
+
+
+def chosen_names(named: Named) -> dict[str, str]:
+    return {role: name for role, name in named.items() if name and isinstance(name, str)}
+
+
+def _lacks_text(roles: Iterable[str], named: Named) -> bool:
+    return "text" in named and {"text", "title"}.isdisjoint(roles)
 
 
 def recognised(header: Sequence[Any], named: Named) -> int:
     """How much a row looks like the header: its number of known roles, or 0 if it names no text."""
-    keys = {_key(cell) for cell in header if len(str(cell)) < 200} - {""}
-    roles = {role for role, names in _candidates(named).items() if not keys.isdisjoint(map(_key, names))}
-    return len(roles) if roles & {"text", "title"} else 0
+    keys = {key_of(cell) for cell in header if len(str(cell)) < 200} - {""}
+    roles = {role for role, names in _candidates(named).items() if not keys.isdisjoint(map(key_of, names))}
+    return 0 if _lacks_text(roles, named) else len(roles)
 
 
 def find_columns(header: Sequence[str], named: Named, source: str) -> dict[str, int]:
     """Each role's column. A role that is named as "" has none."""
-    keys, found = [_key(name) for name in header], {}
+    keys, found = [key_of(name) for name in header], {}
     shown = ", ".join(repr(name[:40]) for name in header[:30] if name) or "none"
-    claimed = {_key(name) for name in named.values() if name}
+    claimed = {key_of(name) for name in chosen_names(named).values()}
     for role, names in _candidates(named).items():
-        own = named.get(role)
-        wanted = [key for key in map(_key, names) if key and key in keys and (own or key not in claimed)]
+        own = chosen_names(named).get(role)
+        wanted = [key for key in map(key_of, names) if key and key in keys and (own or key not in claimed)]
         if own and not wanted:
             raise InputError(f"{source} has no column {own!r}; it has {shown}")
         if wanted:
@@ -73,6 +88,6 @@ def find_columns(header: Sequence[str], named: Named, source: str) -> dict[str, 
             if len(places) > 1:
                 raise InputError(f"{source} has {len(places)} columns called {header[places[0]]!r}; rename all but one")
             found[role] = places[0]
-    if not found.keys() & {"text", "title"}:
+    if _lacks_text(found, named):
         raise InputError(f"{source} has no text, abstract or title column; name one with --text-column. It has {shown}")
     return found

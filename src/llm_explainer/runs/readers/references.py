@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from llm_explainer.core.errors import InputError
-from llm_explainer.runs.readers.columns import Named, Table
+from llm_explainer.runs.readers.columns import Named, Table, chosen_names
 from llm_explainer.runs.readers.tables import Lines
 
 RIS_START, MEDLINE_START = re.compile(r"TY  -"), re.compile(r"PMID-")
@@ -22,7 +22,7 @@ def read_ris(path: Path, lines: Lines, named: Named) -> Table:
     import rispy
 
     # Read as lists, a tag's later lines are kept; rispy would otherwise drop a second AB line.
-    tags = [*rispy.TAG_KEY_MAPPING, *(name for name in named.values() if name)]
+    tags = [*rispy.TAG_KEY_MAPPING, *chosen_names(named).values()]
     parser = rispy.RisParser(mapping={tag: tag for tag in tags}, list_tags=tags, skip_unknown_tags=True)
 
     def records() -> Iterator[tuple[str, dict[str, Any]]]:
@@ -63,7 +63,7 @@ def _split(lines: Iterable[str], start: re.Pattern[str]) -> Iterator[tuple[str, 
 
 
 def _table(records: Iterator[tuple[str, dict[str, Any]]], usual: Tags, named: Named) -> Table:
-    columns = usual | {name: (name,) for name in named.values() if name and name not in usual}
+    columns = usual | {name: (name,) for name in chosen_names(named).values() if name not in usual}
 
     def cell(record: dict[str, Any], tags: Sequence[str]) -> str:
         values = (record.get(tag, "") for tag in tags)

@@ -1,0 +1,190 @@
+"""The user's own table of stay, time, variable and value, with a table of outcomes."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime, time, timedelta
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from llm_explainer.core.errors import InputError
+from llm_explainer.icu.data.cohort import HOURS
+from llm_explainer.icu.data.events import Events
+from llm_explainer.runs.readers.columns import NO_VALUE, find_columns, key_of
+from llm_explainer.runs.readers.sources import Source, describe, open_table
+
+_STAY = ("stay", "stay id", "icustay id", "record id", "id")
+_EVENT_COLUMNS = {
+    "stay": _STAY,
+    "time": ("time", "hours", "hour", "charttime", "timestamp"),
+    "variable": ("variable", "parameter", "name"),
+    "value": ("value", "valuenum"),
+}
+_OUTCOME_COLUMNS = {
+    "stay": _STAY,
+    "patient": ("patient", "patient id", "subject id"),
+    "admitted": ("admitted", "intime", "admission time"),
+    "hospital": ("hospital", "hospital death", "in hospital death", "hospital expire flag", "died", "death", "outcome"),
+    "days-2-7": ("days 2 7",),
+    "death hours": ("death hours", "hours to death"),
+}
+_YES_NO = dict.fromkeys(("1", "yes", "y", "true", "died", "dead"), 1) | dict.fromkeys(
+    ("0", "no", "n", "false", "survived", "alive"), 0
+)
+_CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d))?")
+_ROWS_AT_A_TIME = 100_000
+
+
+def read_long_table(source: Source, outcomes: Source | None, encoding: str, events: Events) -> None:
+    admitted = {} if outcomes is None else _read_outcomes(outcomes, encoding, events)
+    numbers = _Numbers(events)
+
+    def parsed() -> Iterator[tuple[Any, ...]]:
+        for place, (stay, when, name, value) in _rows(source, _EVENT_COLUMNS, list(_EVENT_COLUMNS), encoding):
+            try:
+                if not (stay and name):
+                    raise ValueError("a row needs its stay and its variable")
+                yield stay, numbers.hours(when, admitted.get(stay)), name, numbers.value(name, value)
+            except ValueError as error:
+                raise InputError(f"{describe(source)}, {place}: {error}") from None
+
+    rows = parsed()
+    while some := list(islice(rows, _ROWS_AT_A_TIME)):
+        events.insert("events", list(zip(*some, strict=True)))
+    numbers.check(describe(source))
+
+
+def _read_outcomes(source: Source, encoding: str, events: Events) -> dict[str, datetime]:
+    """Also takes the columns that name a static variable, such as age. Returns the times of admission."""
+    static = {n: (n, *v.aliases) for n, v in events.variables.items() if v.kind in ("static", "comorbidity")}
+    numbers, values = _Numbers(events), []
+    admitted: dict[str, datetime] = {}
+    stays: dict[str, tuple[Any, ...]] = {}
+    for place, (stay, patient, start, hospital, early, death, *others) in _rows(
+        source, _OUTCOME_COLUMNS | static, ["stay"], encoding
+    ):
+        try:
+            row = (stay, patient or stay, *_outcomes(hospital, early, death, numbers))
+            if not stay or stays.setdefault(stay, row) != row:
+                raise ValueError(f"the stay {stay!r} is empty, or was listed before with another outcome")
+            admitted |= {stay: _moment(start)} if start else {}
+            values += [
+                (stay, 0.0, name, numbers.value(name, cell)) for name, cell in zip(static, others, strict=True) if cell
+            ]
+        except ValueError as error:
+            raise InputError(f"{describe(source)}, {place}: {error}") from None
+    numbers.check(describe(source))
+    for table, rows in (("stays", list(stays.values())), ("events", values)):
+        if rows:
+            events.insert(table, list(zip(*rows, strict=True)))
+    return admitted
+
+
+def _outcomes(
+    hospital: str | None, early: str | None, death: str | None, numbers: "_Numbers"
+) -> tuple[int | None, int | None]:
+    """`death` is None if the table lacks the column, and empty for a survivor."""
+    flags = []
+    for cell in (hospital, early):
+        if cell and (spelling := re.sub(r"[.,]0+$", "", cell.casefold())) not in _YES_NO:
+            raise ValueError(f"the outcome {cell[:40]!r} is neither 1, 0, yes nor no")
+        flags.append(_YES_NO[spelling] if cell else None)
+    if death is None:
+        return flags[0], flags[1]
+    hours = numbers.hours(death, None) if death else math.inf
+    assert hours is not None
+    if hours < 0:
+        raise ValueError("the hours to death are negative; leave them empty for a survivor")
+    return (None, None) if hours < HOURS else (flags[0], int(hours <= 168) if early is None else flags[1])
+
+
+def _rows(
+    source: Source, names: Mapping[str, tuple[str, ...]], needed: Sequence[str], encoding: str
+) -> Iterator[tuple[str, list[Any]]]:
+    """Each row's cells as text, in the order of `names`; None for a column that the table lacks."""
+    table = open_table(source, names, encoding, None)
+    columns = find_columns(table.header, names, describe(source))
+    if lacking := [role for role in needed if role not in columns]:
+        raise InputError(
+            f"{describe(source)} has no column {lacking[0]!r}; it has {', '.join(map(repr, table.header[:30]))}"
+        )
+    places, width = [columns.get(role) for role in names], len(table.header)
+    for place, cells in table.rows:
+        texts = [cell.strip() if type(cell) is str else _text(cell) for cell in cells]
+        if any(texts[width:]):
+            raise InputError(
+                f"{describe(source)}, {place}: more cells than the header; a decimal comma needs quotation marks"
+            )
+        if any(texts):
+            texts += [""] * (width - len(texts))
+            # "NA" is also sodium.
+            yield (
+                place,
+                [
+                    None if n is None else "" if role != "variable" and texts[n] in NO_VALUE else texts[n]
+                    for role, n in zip(names, places, strict=True)
+                ],
+            )
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, timedelta):
+        return str(cell / timedelta(hours=1))
+    if isinstance(cell, time):
+        return cell.isoformat("seconds")
+    return "" if cell is None else str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _moment(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text.replace("/", "-"))
+    except ValueError:
+        raise ValueError(f"the time {text[:40]!r} is none of hours, HH:MM and YYYY-MM-DD HH:MM") from None
+
+
+class _Numbers:
+    """A comma is a decimal point, unless the file shows that it could separate thousands."""
+
+    def __init__(self, events: Events) -> None:
+        self._known, self._variables = events.known_names(), events.variables
+        self._doubtful: str | None = None
+        self._has_point = self._has_decimal_comma = False
+        self._number, self.value = lru_cache(100_000)(self._parse), lru_cache(100_000)(self._value)
+
+    def hours(self, text: str, admitted: datetime | None) -> float | None:
+        if not text or (number := self._number(text)) is not None:
+            return number if text else None
+        if clock := _CLOCK.fullmatch(text):
+            return int(clock[1]) + int(clock[2]) / 60 + int(clock[3] or 0) / 3600
+        moment = _moment(text)
+        if admitted is None or (moment.tzinfo is None) != (admitted.tzinfo is None):
+            raise ValueError(
+                "a date needs the stay's `admitted` in the outcomes, both with or both without a time zone"
+            )
+        return (moment - admitted) / timedelta(hours=1)
+
+    def check(self, source: str) -> None:
+        if self._doubtful and (self._has_point or not self._has_decimal_comma):
+            raise InputError(
+                f"{source}: the comma in {self._doubtful!r} could be a decimal point or separate thousands"
+            )
+
+    def _value(self, name: str, text: str) -> float | None:
+        if (number := self._number(text)) is not None or (known := self._known.get(key_of(name))) is None:
+            return number
+        variable = self._variables[known]
+        words = {category: n for n, category in enumerate(variable.categories, 1)} | variable.words
+        word = (words | _YES_NO if variable.range == (0, 1) and not words else words).get(text.casefold())
+        return None if word is None else float(word)
+
+    def _parse(self, text: str) -> float | None:
+        if re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?|-?[1-9]\d{0,2}(\.\d{3})+,\d+", text):
+            self._doubtful = text
+        elif re.fullmatch(r"-?\d*,\d+", text):
+            self._has_decimal_comma = True
+        self._has_point |= bool(re.search(r"\d\.\d", text))
+        with suppress(ValueError):
+            return number if math.isfinite(number := float(text.replace(",", ".").replace("−", "-"))) else None
+        return None

@@ -1,0 +1,1 @@
+"""The attention model and its baselines."""

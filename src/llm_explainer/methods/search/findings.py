@@ -1,0 +1,110 @@
+"""From a searched order, and any hypotheses of an LLM, to findings that have been tested."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Literal
+
+import numpy as np
+
+from llm_explainer.classifiers.passages import Passages, spelled
+from llm_explainer.core.classifier import Floats, Masks
+from llm_explainer.core.findings import Claim, Criterion, Direction, Edit, Findings
+from llm_explainer.core.probe import Probe
+from llm_explainer.methods.search.claims import Hypothesis, criteria_naming, strongest_phrases, tested
+from llm_explainer.methods.search.game import Game
+from llm_explainer.methods.search.sentences import summary
+
+CALLS = 40  # the most that `find` takes, beside two for each hypothesis
+_PHRASES_FOR, _PHRASES_AGAINST = 5, 2  # the decision
+_CALLS_FOR_ENOUGH = 22
+_STILL_SURE = 0.9  # of the decision's probability
+
+
+def own_phrases(probe: Probe, passages: Passages, scores: Floats) -> list[Hypothesis]:
+    sides: list[Direction] = ["supports", "opposes"]
+    winning, losing = sides if probe.chooses(probe.original()) else sides[::-1]
+    return [
+        *islice(strongest_phrases(passages, scores, winning), _PHRASES_FOR),
+        *islice(strongest_phrases(passages, scores, losing), _PHRASES_AGAINST),
+    ]
+
+
+def find(
+    probe: Probe,
+    scores: Floats,
+    hypotheses: Sequence[Hypothesis] = (),
+    rewrites: Sequence[Edit] = (),
+    criteria: Sequence[str] = (),
+) -> Findings:
+    passages, game = Passages(probe.example), Game(probe, _CALLS_FOR_ENOUGH)
+    kept = _enough(game, np.argsort(-game.side * scores, kind="stable"))
+    everything = [_matched(h, passages, criteria) for h in (*hypotheses, *own_phrases(probe, passages, scores))]
+    results = tested(probe, passages, everything)
+    distinct: dict[tuple[int, ...], Claim] = {}
+    for hypothesis, claim in zip(everything, results, strict=True):
+        if claim:
+            distinct.setdefault(hypothesis.units, claim)
+    findings = Findings(
+        summary=(),
+        claims=tuple(sorted(distinct.values(), key=lambda claim: -abs(claim.effect))),
+        dropped=results[: len(hypotheses)].count(None),
+        rewrites=tuple(rewrites),
+        flip=_smallest_flip(game, passages, rewrites),
+        enough=None if kept is None else _edit("keep", probe, passages, kept),
+        criteria=tuple(
+            _verdict(text, [claim for h, claim in zip(everything, results, strict=True) if h.criterion == number])
+            for number, text in enumerate(criteria, 1)
+        ),
+    )
+    return findings.model_copy(update={"summary": summary(findings, probe)})
+
+
+def _matched(hypothesis: Hypothesis, passages: Passages, criteria: Sequence[str]) -> Hypothesis:
+    if hypothesis.criterion is not None or not criteria:
+        return hypothesis
+    named = criteria_naming(" ".join(span.text for span in passages.spans(hypothesis.units)), criteria)
+    return replace(hypothesis, criterion=named[0] if named else None)
+
+
+def _verdict(text: str, results: Sequence[Claim | None]) -> Criterion:
+    return Criterion(text=text, verdict="responds" if any(results) else "no effect found" if results else "not tested")
+
+
+def _smallest_flip(game: Game, passages: Passages, rewrites: Sequence[Edit]) -> Edit | None:
+    """By words changed. At a tie the removal wins, since a small LLM's rewrite is often nonsense."""
+    probe, removed = game.probe, game.smallest_flip()
+    decision = probe.decision(probe.original())
+    edits = [] if removed is None else [_edit("remove", probe, passages, removed)]
+    edits += [edit for edit in rewrites if edit.predicted != decision]
+
+    def words(edit: Edit) -> int:
+        return sum(max(len(spelled(span.text)), len(spelled(edit.replacement or ""))) for span in edit.spans)
+
+    return min(edits, key=words, default=None)
+
+
+def _enough(game: Game, order: np.ndarray) -> Masks | None:
+    """The shortest head of the order that halving finds to be enough, less what it then can spare."""
+    original = game.chance(game.probe.masks([()]))[0]
+
+    def suffices(kept: Masks) -> bool:
+        return bool(not game.flips(~kept[None])[0] and game.chance(~kept[None])[0] >= _STILL_SURE * original)
+
+    ranks, low, high = np.argsort(order), 0, 1
+    while high < game.size and not suffices(ranks < high):
+        low, high = high, min(game.size, 3 * high)
+    while high - low > 1 and game.left:
+        middle = (low + high) // 2
+        low, high = (low, middle) if suffices(ranks < middle) else (middle, high)
+    kept: Masks = ranks < high
+    for unit in order[:high][::-1]:
+        if game.left and kept.sum() > 1 and suffices(fewer := kept & (ranks != ranks[unit])):
+            kept = fewer
+    return None if kept.all() else kept
+
+
+def _edit(kind: Literal["remove", "keep"], probe: Probe, passages: Passages, units: Masks) -> Edit:
+    logits = probe.logits((~units if kind == "keep" else units)[None])[0]
+    spans = passages.spans(np.flatnonzero(units).tolist())
+    return Edit(kind=kind, spans=spans, predicted=probe.decision(logits), probability=float(probe.probability(logits)))
