@@ -19,7 +19,7 @@ def test_json_is_a_list_with_the_promised_fields(cli, planted, server, tmp_path)
         "explain", tiny.TEXT, "--model", planted, "--json", "--criteria", tmp_path / "criteria.txt", *llm
     )
     results = json.loads(out)
-    assert (code, [result["method"] for result in results]) == (0, ["paper-token", "shap", "ig"])
+    assert (code, [result["method"] for result in results]) == (0, ["grounded", "shap", "ig"])
     assert results[0]["usd"] == pytest.approx(server.bill(1, 2))
     for result in results:
         assert result.keys() >= {"method", "target", "probability", "units", "classifier_calls", "usd"}

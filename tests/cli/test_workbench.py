@@ -37,7 +37,7 @@ def edit(file, addition):
 def test_copy_list_and_check(cli, bench, server):
     assert "--method mine@1" in cli("schemes", "copy", "paper-token", "mine")[1]
     assert "--method mine@2" in cli("schemes", "copy", "mine", "mine")[1]
-    assert cli("schemes", "list")[1].splitlines()[::2] == ["paper-index@1", "paper-token@1", "mine@1", "mine@2"]
+    assert cli("schemes", "list")[1].splitlines()[-8::2] == ["paper-token@1", "whole-words@1", "mine@1", "mine@2"]
     edit("mine/v2/define.j2", "There are {{ count }}. [red]")
     code, out, _ = cli("schemes", "check", "mine")
     assert code == 0
@@ -76,7 +76,7 @@ def test_a_scheme_cannot_pass_the_gate_by_failing(cli, bench, server):
 
 def test_llms_are_compared_with_repeats_under_one_cap(bench, server):
     options = {"base_url": server.url, "max_cost": 5, "repeats": 2, "metric": "aopc"}
-    result = compare("in.csv", "out", tiny.sentiment, llms=["gpt-4o", "gpt-6-luna"], **options)
+    result = compare("in.csv", "out", tiny.sentiment, ["paper-token"], llms=["gpt-4o", "gpt-6-luna"], **options)
     first, second = result.standings
     assert (len(server.requests), second.repeat_spread, second.correction_rate) == (4 * 2 * 2 * 14, 0, 0)
     assert result.usd == pytest.approx(8 * (first.usd_per_document + second.usd_per_document))
@@ -84,7 +84,7 @@ def test_llms_are_compared_with_repeats_under_one_cap(bench, server):
     by_llm = frame.groupby([frame["method"].str.contains("luna"), "id"])["deletion_aopc"].mean()
     expected = stats.ttest_rel(by_llm[True], by_llm[False]).confidence_interval()
     assert second.difference[1:3] == pytest.approx(tuple(expected))
-    assert bench("--llm", "gpt-4o,gpt-6-luna", "--repeat", 5, "--max-cost", 0.01)[0] == 3
+    assert bench("--method", "paper-token", "--llm", "gpt-4o,gpt-6-luna", "--repeat", 5, "--max-cost", 0.01)[0] == 3
 
 
 def test_one_method_is_no_comparison(bench):

@@ -11,7 +11,17 @@ from llm_explainer.engine.forms import NewLists
 from llm_explainer.engine.scheme import find_scheme, shipped
 from llm_explainer.engine.scoring_step import read_scores
 
-RELEASED = {"paper-index@1": "1cd2204615d7975b", "paper-token@1": "dc5322541471a790"}
+RELEASED = {
+    "few-shot@1": "84808dd15a65dd8a",
+    "given-attention@1": "9905fe85d2a6f82d",
+    "given-ig@1": "cc9c0e19221a2a2d",
+    "given-shap@1": "9f3b4069d79c55c6",
+    "grounded@1": "642c407c9744a621",
+    "llm-partition@1": "025c2297e287d608",
+    "whole-words@1": "b45d61cd1cb1802f",
+    "paper-index@1": "1cd2204615d7975b",
+    "paper-token@1": "dc5322541471a790",
+}
 
 
 def test_a_shipped_version_never_changes():
@@ -41,7 +51,7 @@ def test_editing_a_late_step_pays_only_from_there(converse, server, own_scheme):
         ("correction.j2", "{{ oops }}", "correction.j2: 'oops' is undefined"),
         ("round.j2", "{% if %}", "round.j2, line 1"),
         ("round.j2", "{{ units.__class__.__mro__ }}", "unsafe"),
-        ("round.j2", "{% include 'scheme.toml' %}", "no loader"),
+        ("round.j2", "{% include 'scheme.toml' %}", "cannot use include"),
         ("round.j2", "x" * 100_001, "larger than the limit"),
         ("scheme.toml", "steps = [", "not valid TOML"),
         ("scheme.toml", 'format = 1\ndescription = ""\nsteps = []', "last step"),

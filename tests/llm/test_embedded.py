@@ -57,4 +57,4 @@ def test_the_output_cap_holds(model):
 
 def test_a_text_too_long_for_the_context_is_refused(tiny_llm):
     with pytest.raises(InputError, match="holds 32,768"):
-        explain("film " * 2000, tiny.sentiment, llm=tiny_llm)
+        explain("film " * 2000, tiny.sentiment, "paper-token", llm=tiny_llm)

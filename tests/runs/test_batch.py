@@ -30,12 +30,12 @@ def test_a_run_gives_explains_results_for_one_target(out, planted):
     done = run(DOCUMENTS, out, planted)
     results = list(Run.open(out).results())
     assert [(name, e.method, e.target) for name, e in results] == [
-        (n, m, "fine") for n in "abc" for m in ("shap", "ig")
+        (n, m, "fine") for n in "abc" for m in ("rank-search", "shap", "ig")
     ]
-    assert results[2][1].scores == pytest.approx(explain("the plot is bad", planted, "shap", target=1).scores, abs=1e-6)
+    assert results[4][1].scores == pytest.approx(explain("the plot is bad", planted, "shap", target=1).scores, abs=1e-6)
     assert done.input.labels == {"yes": "fine", "no": "poor", "maybe": None}
     by_method = {average.method: average for average in done.averages()}
-    assert by_method["shap"].aopc == pytest.approx(sum(e.faithfulness.masking.aopc for _, e in results[::2]) / 3)
+    assert by_method["shap"].aopc == pytest.approx(sum(e.faithfulness.masking.aopc for _, e in results[1::3]) / 3)
 
 
 def test_with_three_labels_each_document_takes_its_own_and_averages_stay_apart(out):

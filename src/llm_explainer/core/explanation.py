@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from llm_explainer.core.example import ClassifierInfo, Span, UnitKind
 from llm_explainer.core.findings import Findings
@@ -10,6 +12,7 @@ from llm_explainer.core.records import Record
 
 Scores = Sequence[float | None]
 CURVE_POINTS = 20
+_Points = Annotated[tuple[float, ...], Field(min_length=CURVE_POINTS, max_length=CURVE_POINTS)]
 
 
 class Unit(Span):
@@ -33,9 +36,9 @@ class Metrics(Record):
 class Curves(Record):
     """The change that the AOPC averages, after 5%, 10%, ... of those units are removed. None if there are none."""
 
-    all: tuple[float, ...] | None
-    positive: tuple[float, ...] | None
-    negative: tuple[float, ...] | None
+    all: _Points | None
+    positive: _Points | None
+    negative: _Points | None
 
 
 class Limits(Record):
@@ -141,6 +144,12 @@ class Explanation(Record):
     @property
     def scores(self) -> list[float | None]:
         return [unit.score for unit in self.units]
+
+    def to_shap(self) -> Any:
+        """A `shap.Explanation` for `shap.plots`, whose base value makes the scores add up to the target's log-odds."""
+        from llm_explainer.report.notebook import to_shap
+
+        return to_shap(self)
 
     def _repr_html_(self) -> str:
         from llm_explainer.report.notebook import to_html

@@ -17,7 +17,7 @@ from llm_explainer.methods.search.search import rank_search
 from llm_explainer.methods.settings import MethodSettings
 
 FLOOR = "random floor"
-SEARCH_CALLS = 24
+SEARCH_CALLS = 14
 _BACKGROUND = 8
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import httpx2
     import openai
 
+MAX_REPLY_BYTES = 16_000_000
 _CONNECT_SECONDS = 10
 _HARMLESS_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type"}
 
@@ -60,18 +61,21 @@ class RemoteModel:
         import httpx2
         import openai
 
-        body = self.body(request)
+        body, content = self.body(request), bytearray()
         try:
-            response = self._client.chat.completions.with_raw_response.create(
-                model=body.pop("model"), messages=[], extra_body=body
-            )
+            create = self._client.chat.completions.with_streaming_response.create
+            with create(model=body.pop("model"), messages=[], extra_body=body) as response:
+                for chunk in response.iter_bytes():
+                    content += chunk
+                    if len(content) > MAX_REPLY_BYTES:
+                        raise LLMError(f"{self.endpoint} answered with more than {MAX_REPLY_BYTES:,} bytes")
         except openai.APIStatusError as error:
             raise self._failure(error) from None
-        except openai.APIConnectionError as error:
+        except (openai.APIConnectionError, httpx2.HTTPError) as error:
             unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
             cause = self.where.without_secrets(first_line(error.__cause__ or error))
             raise Transient(f"no answer from {self.endpoint}: {cause}", maybe_billed=not unsent) from None
-        reply = parse_reply(response.content, self.name)
+        reply = parse_reply(bytes(content), self.name)
         if reply is None:
             raise Transient(f"{self.endpoint} answered with something that is no chat completion", maybe_billed=True)
         return reply

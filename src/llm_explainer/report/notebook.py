@@ -1,7 +1,11 @@
 """One explanation as a piece of HTML with no script, in which users' text stays text."""
 
+from typing import Any
+
+import numpy as np
 from jinja2 import Environment
 
+from llm_explainer.core.errors import InputError
 from llm_explainer.core.explanation import Explanation
 from llm_explainer.report import wording
 
@@ -32,3 +36,20 @@ _TEMPLATE = """\
 
 def to_html(explanation: Explanation) -> str:
     return Environment(autoescape=True).from_string(_TEMPLATE).render(e=explanation, wording=wording)
+
+
+def to_shap(explanation: Explanation) -> Any:
+    import shap
+    from scipy.special import logit
+
+    if explanation.signs.missing:
+        raise InputError(f"{explanation.signs.missing} scores are missing, which shap's plots cannot show")
+    pieces: list[str] = []
+    for stretch in wording.stretches(explanation):  # shap expects each piece to carry the space after it
+        if stretch.unit:
+            pieces.append(stretch.text)
+        elif pieces and not stretch.unread:
+            pieces[-1] += stretch.text
+    values, output = np.array(explanation.scores), logit(np.clip(explanation.probability, 1e-15, 1 - 1e-15))
+    names = [unit.text for unit in explanation.units]
+    return shap.Explanation(values, float(output - values.sum()), np.array(pieces, dtype=object), feature_names=names)

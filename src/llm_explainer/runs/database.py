@@ -54,7 +54,8 @@ class Database:
 
     def each(self, query: str, values: Sequence[Any] = ()) -> Iterator[Any]:
         with self._errors():
-            yield from self._connection.execute(query, values)
+            # Through a generator, since closing the cursor itself fails once its database is closed.
+            yield from (row for row in self._connection.execute(query, values))
 
     def close(self) -> None:
         with self._lock:

@@ -70,7 +70,7 @@ def _section(study: Study, view: View, collapsed: bool) -> Section:
     section = Section(
         title, prefix, verdict.answer(view, ranked_by), view.correct_only, folded=view.correct_only or len(targets) > 1
     )
-    section.shown += [tables.sample(view, study.facts["settings"]["unit"]), tables.completeness(view)]
+    section.shown += [tables.sample(view, study.facts.unit), tables.completeness(view)]
     if view.phrases.numbers:
         section.shown.append(tables.phrases(view))
     if view.removals:

@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
+from pydantic import AliasPath, ConfigDict, Field
 
 from llm_explainer.core.classifier import Floats
-from llm_explainer.core.errors import InputError
+from llm_explainer.core.errors import InputError, StorageError
+from llm_explainer.core.example import UnitKind
 from llm_explainer.core.explanation import CURVE_POINTS, ByRemoval, Curves, Explanation, Metrics
+from llm_explainer.core.records import Record
 from llm_explainer.faithfulness.statistics import Interval, Moments, disagreement
 from llm_explainer.report.study.definitions import Definitions
 from llm_explainer.report.study.lexicon import Lexicon, phrase_effects, terms_of
@@ -146,9 +149,19 @@ def is_correct(document: Document, result: Explanation) -> bool:
     return document.label == result.predicted
 
 
+class _Facts(Record):
+    """What the report shows of a run's facts."""
+
+    model_config = ConfigDict(extra="ignore")
+    classifier: str = Field(validation_alias=AliasPath("about", "classifier"))
+    unit: UnitKind = Field(validation_alias=AliasPath("settings", "unit"))
+    target: str | None = Field(validation_alias=AliasPath("settings", "target"))
+    notes: tuple[str, ...] = Field((), validation_alias=AliasPath("sample", "notes"))
+
+
 class Study:
     def __init__(self, folder: RunFolder) -> None:
-        self.facts = folder.facts()
+        self.facts = _Facts.checked(folder.facts(), f"{folder.path} is damaged")
         self.methods = folder.methods(failed_too=True)
         self.documents = folder.count_documents()
         self.views: dict[tuple[str, bool], View] = {}
@@ -190,6 +203,8 @@ def explained(document: Document, outcomes: Sequence[Outcome | None]) -> Explain
     results = [outcome.explanation if outcome else None for outcome in outcomes]
     if (first := next(filter(None, results), None)) is None:
         return None
+    if any(result and len(result.units) != len(first.units) for result in results):
+        raise StorageError(f"the stored results of document {document.id!r} are damaged: their units differ")
     scores = np.array([result.scores if result else [None] * len(first.units) for result in results], dtype=float)
     return Explained(document, outcomes, first, scores)
 
