@@ -26,8 +26,9 @@ def short_sentences(texts):
 
 
 def embedded(texts, folder, minutes):
+    """A folder that is already there has had its minutes."""
     sentences, start = list(short_sentences(texts)), time.monotonic()
-    for count in range(1, len(sentences) + 1):
+    for count in range(1, 0 if folder.exists() else len(sentences) + 1):
         run(sentences[:count], folder, methods=["paper-token", *METHODS], cache_dir=folder / "cache", normalise=False)
         if (time.monotonic() - start) * (count + 1) / count > 60 * minutes:
             return
@@ -75,7 +76,7 @@ def main():
     parser.add_argument("reviews", help="classified by DistilBERT SST-2")
     parser.add_argument("work", type=Path, help="a folder for the runs, which hold the texts")
     parser.add_argument("--abstracts-sample", type=int, help="default: all")
-    parser.add_argument("--reviews-limit", type=int, help="the first so many; default: all")
+    parser.add_argument("--reviews-step", type=int, default=1, help="take one in so many")
     parser.add_argument("--minutes", type=float, default=20, help="for the embedded model")
     parser.add_argument("--precision", default="fp32", help="for the abstracts and reviews")
     given = parser.parse_args()
@@ -83,7 +84,7 @@ def main():
     run(given.abstracts, given.work / "abstracts", given.model, METHODS, sample=given.abstracts_sample, **shared)
     publish("abstracts", given.work / "abstracts")
     with Path(given.reviews).open(encoding="utf-8", newline="") as file:
-        reviews = list(csv.DictReader(file))[: given.reviews_limit]
+        reviews = list(csv.DictReader(file))[:: given.reviews_step]
     run(reviews, given.work / "reviews", DEFAULT_MODEL, METHODS, **shared)
     publish("reviews", given.work / "reviews")
     embedded(read_texts(given.reviews), given.work / "sentences", given.minutes)

@@ -67,6 +67,21 @@ def test_a_table_as_people_save_it_gives_the_same_cohort(table, respell):
     np.testing.assert_array_equal(table(respell(EVENTS)).values, table().values)
 
 
+@pytest.mark.parametrize(
+    ("row", "other"),
+    [
+        ("1;1.5;urine;1,200", "7.25"),
+        ("1.0;1,5;urine;1.200", "7,25"),
+        ("1;2 Mar 2020 11:30;urine;1 200", "7"),
+        ("1;02.03.2020 11:30;urine;１２００", "7"),
+        ("1;43892.5;urine;1,200.0", "7.350"),
+    ],
+)
+def test_numbers_and_dates_as_people_write_them(table, row, other):
+    cohort = table(f"stay;time;variable;value\n{row}\n1;1;ph;{other}", "stay,admitted\n1,2020-03-02 10:00")
+    assert (cohort.stays.tolist(), value(cohort, 1, "urine", "total"), cohort.notes) == (["1"], 1200, ())
+
+
 def test_dates_count_from_admission_and_dataframes_work():
     events = pd.DataFrame({"stay": [7], "time": [pd.Timestamp("2020-03-02 01:10")], "variable": ["HR"], "value": [60]})
     cohort = read_cohort(events, pd.DataFrame({"stay": [7], "admitted": ["2020/03/01 22:00"], "died": [True]}))
@@ -77,8 +92,8 @@ def test_dates_count_from_admission_and_dataframes_work():
     ("events", "outcomes", "cause"),
     [
         ("stay,variable,value\n1,HR,3", OUTCOMES, "no column 'time'"),
-        (EVENTS + "1,03/04/2020 10:00,HR,80", OUTCOMES, "line 12: the time"),
-        (EVENTS + '1,1,urine,"1,200"', OUTCOMES, "decimal point or separate thousands"),
+        (EVENTS + "1,03/04/2020 10:00,HR,80", OUTCOMES, "line 12: .* day or month first"),
+        ('stay,time,variable,value\n1,1,urine,"1,200"', OUTCOMES, "decimal point or separate thousands"),
         (EVENTS + "1,1,HR,80,5", OUTCOMES, "more cells"),
         (EVENTS, OUTCOMES + "1,a,no,,", "listed before"),
         (EVENTS, OUTCOMES + "4,a,perhaps,,", "'perhaps' is neither"),

@@ -148,3 +148,8 @@ def test_any_text_survives_any_separator(tmp_path_factory, texts, separator):
 def test_the_users_labels_map_to_the_models(labels, theirs, ours):
     mapping = LabelMap(ClassifierInfo(name="m", labels=labels, activation="softmax"), 1, {"Keep": 1})
     assert {mapping.find(label) for label in theirs} == {ours}
+
+
+def test_ris_tags_survive_a_word_processor(tmp_path):
+    (tmp_path / "a.ris").write_text("TY  - JOUR\nTI  – A trial\nAB\xa0\xa0-\xa0It worked.\nER  -\n", encoding="utf-8")
+    assert [document.text for document in Intake(tmp_path / "a.ris", InputSettings())] == ["A trial\n\nIt worked."]

@@ -1,6 +1,7 @@
 """The `llm-explainer` command. Nothing heavy is imported before the arguments are parsed."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -35,6 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in (explain, replay, run, report, export, ledger, compare, schemes, serve, icu):
         command.add_to(commands)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a character must not lose the result
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = vars(parser.parse_args(arguments))
         return int(options.pop("command")(**options) or 0)

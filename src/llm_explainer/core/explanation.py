@@ -132,7 +132,7 @@ class Explanation(Record):
     unread: tuple[Span, ...]
     windows: int
     signs: Signs
-    findings: Findings | None
+    findings: Findings | None = None
     faithfulness: Faithfulness | None
     classifier_calls: int
     usd: float

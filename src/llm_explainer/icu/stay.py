@@ -29,7 +29,7 @@ class StayClassifier(Classifier):
         self._model, self._row = model, prepared
         self._substitutes = model.preparation.substitutes(_DRAWS, np.random.default_rng(seed))
         lines = [
-            f"{attribute}: {'not measured' if np.isnan(value) else f'{value:.4g}'}"
+            f"{attribute}: {'not measured' if np.isnan(value) else f'{value:.5g}'}"
             for attribute, value in zip(model.about.attributes, values, strict=True)
         ]
         starts = accumulate((len(line) + 1 for line in lines), initial=0)

@@ -2,18 +2,21 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, time, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from llm_explainer.core.errors import InputError
+from llm_explainer.icu.data.cells import Numbers
 from llm_explainer.icu.data.cohort import HOURS
 from llm_explainer.icu.data.events import Events
 from llm_explainer.runs.readers.columns import NO_VALUE, find_columns, key_of
 from llm_explainer.runs.readers.sources import Source, describe, open_table
+
+Result = TypeVar("Result")
 
 _STAY = ("stay", "stay id", "icustay id", "record id", "id")
 _EVENT_COLUMNS = {
@@ -33,49 +36,79 @@ _OUTCOME_COLUMNS = {
 _YES_NO = dict.fromkeys(("1", "yes", "y", "true", "died", "dead"), 1) | dict.fromkeys(
     ("0", "no", "n", "false", "survived", "alive"), 0
 )
-_CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d))?")
 _ROWS_AT_A_TIME = 100_000
 
 
 def read_long_table(source: Source, outcomes: Source | None, encoding: str, events: Events) -> None:
-    admitted = {} if outcomes is None else _read_outcomes(outcomes, encoding, events)
-    numbers = _Numbers(events)
+    admitted = {} if outcomes is None else _by_its_mark(partial(_read_outcomes, outcomes, encoding), outcomes, events)
+    _by_its_mark(partial(_read_events, source, encoding, admitted), source, events)
+
+
+def _by_its_mark(read: Callable[[Events, Numbers], Result], source: Source, events: Events) -> Result:
+    """A table that turns out to have decimal commas is read again, if that changes any number."""
+    events.all("BEGIN")
+    result = read(events, numbers := Numbers("."))
+    try:
+        mark = numbers.right_mark()
+    except ValueError as error:
+        raise InputError(f"{describe(source)}: {error}") from None
+    events.all("COMMIT" if mark == numbers.mark else "ROLLBACK")
+    return result if mark == numbers.mark else read(events, Numbers(mark))
+
+
+def _value_reader(events: Events, numbers: Numbers) -> Callable[[str, str], float | None]:
+    known = events.known_names()
+
+    @lru_cache(100_000)
+    def value(name: str, text: str) -> float | None:
+        if (number := numbers.read(text)) is not None or key_of(name) not in known:
+            return number
+        variable = events.variables[known[key_of(name)]]
+        words = {category: n for n, category in enumerate(variable.categories, 1)} | variable.words
+        word = (words or (_YES_NO if variable.range == (0, 1) else {})).get(text.casefold())
+        return None if word is None else float(word)
+
+    return value
+
+
+def _read_events(
+    source: Source, encoding: str, admitted: dict[str, datetime], events: Events, numbers: Numbers
+) -> None:
+    value_of = _value_reader(events, numbers)
 
     def parsed() -> Iterator[tuple[Any, ...]]:
         for place, (stay, when, name, value) in _rows(source, _EVENT_COLUMNS, list(_EVENT_COLUMNS), encoding):
             try:
                 if not (stay and name):
                     raise ValueError("a row needs its stay and its variable")
-                yield stay, numbers.hours(when, admitted.get(stay)), name, numbers.value(name, value)
+                yield (stay := _id(stay)), numbers.hours(when, admitted.get(stay)), name, value_of(name, value)
             except ValueError as error:
                 raise InputError(f"{describe(source)}, {place}: {error}") from None
 
     rows = parsed()
     while some := list(islice(rows, _ROWS_AT_A_TIME)):
         events.insert("events", list(zip(*some, strict=True)))
-    numbers.check(describe(source))
 
 
-def _read_outcomes(source: Source, encoding: str, events: Events) -> dict[str, datetime]:
+def _read_outcomes(source: Source, encoding: str, events: Events, numbers: Numbers) -> dict[str, datetime]:
     """Also takes the columns that name a static variable, such as age. Returns the times of admission."""
     static = {n: (n, *v.aliases) for n, v in events.variables.items() if v.kind in ("static", "comorbidity")}
-    numbers, values = _Numbers(events), []
+    value_of, values = _value_reader(events, numbers), []
     admitted: dict[str, datetime] = {}
     stays: dict[str, tuple[Any, ...]] = {}
     for place, (stay, patient, start, hospital, early, death, *others) in _rows(
         source, _OUTCOME_COLUMNS | static, ["stay"], encoding
     ):
         try:
-            row = (stay, patient or stay, *_outcomes(hospital, early, death, numbers))
+            row = (stay := _id(stay), _id(patient or stay), *_outcomes(hospital, early, death, numbers))
             if not stay or stays.setdefault(stay, row) != row:
                 raise ValueError(f"the stay {stay!r} is empty, or was listed before with another outcome")
-            admitted |= {stay: _moment(start)} if start else {}
+            admitted |= {stay: numbers.moment(start)} if start else {}
             values += [
-                (stay, 0.0, name, numbers.value(name, cell)) for name, cell in zip(static, others, strict=True) if cell
+                (stay, 0.0, name, value_of(name, cell)) for name, cell in zip(static, others, strict=True) if cell
             ]
         except ValueError as error:
             raise InputError(f"{describe(source)}, {place}: {error}") from None
-    numbers.check(describe(source))
     for table, rows in (("stays", list(stays.values())), ("events", values)):
         if rows:
             events.insert(table, list(zip(*rows, strict=True)))
@@ -83,12 +116,12 @@ def _read_outcomes(source: Source, encoding: str, events: Events) -> dict[str, d
 
 
 def _outcomes(
-    hospital: str | None, early: str | None, death: str | None, numbers: "_Numbers"
+    hospital: str | None, early: str | None, death: str | None, numbers: Numbers
 ) -> tuple[int | None, int | None]:
     """`death` is None if the table lacks the column, and empty for a survivor."""
     flags = []
     for cell in (hospital, early):
-        if cell and (spelling := re.sub(r"[.,]0+$", "", cell.casefold())) not in _YES_NO:
+        if cell and (spelling := _id(cell).casefold()) not in _YES_NO:
             raise ValueError(f"the outcome {cell[:40]!r} is neither 1, 0, yes nor no")
         flags.append(_YES_NO[spelling] if cell else None)
     if death is None:
@@ -137,54 +170,7 @@ def _text(cell: Any) -> str:
     return "" if cell is None else str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
-def _moment(text: str) -> datetime:
-    try:
-        return datetime.fromisoformat(text.replace("/", "-"))
-    except ValueError:
-        raise ValueError(f"the time {text[:40]!r} is none of hours, HH:MM and YYYY-MM-DD HH:MM") from None
-
-
-class _Numbers:
-    """A comma is a decimal point, unless the file shows that it could separate thousands."""
-
-    def __init__(self, events: Events) -> None:
-        self._known, self._variables = events.known_names(), events.variables
-        self._doubtful: str | None = None
-        self._has_point = self._has_decimal_comma = False
-        self._number, self.value = lru_cache(100_000)(self._parse), lru_cache(100_000)(self._value)
-
-    def hours(self, text: str, admitted: datetime | None) -> float | None:
-        if not text or (number := self._number(text)) is not None:
-            return number if text else None
-        if clock := _CLOCK.fullmatch(text):
-            return int(clock[1]) + int(clock[2]) / 60 + int(clock[3] or 0) / 3600
-        moment = _moment(text)
-        if admitted is None or (moment.tzinfo is None) != (admitted.tzinfo is None):
-            raise ValueError(
-                "a date needs the stay's `admitted` in the outcomes, both with or both without a time zone"
-            )
-        return (moment - admitted) / timedelta(hours=1)
-
-    def check(self, source: str) -> None:
-        if self._doubtful and (self._has_point or not self._has_decimal_comma):
-            raise InputError(
-                f"{source}: the comma in {self._doubtful!r} could be a decimal point or separate thousands"
-            )
-
-    def _value(self, name: str, text: str) -> float | None:
-        if (number := self._number(text)) is not None or (known := self._known.get(key_of(name))) is None:
-            return number
-        variable = self._variables[known]
-        words = {category: n for n, category in enumerate(variable.categories, 1)} | variable.words
-        word = (words | _YES_NO if variable.range == (0, 1) and not words else words).get(text.casefold())
-        return None if word is None else float(word)
-
-    def _parse(self, text: str) -> float | None:
-        if re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?|-?[1-9]\d{0,2}(\.\d{3})+,\d+", text):
-            self._doubtful = text
-        elif re.fullmatch(r"-?\d*,\d+", text):
-            self._has_decimal_comma = True
-        self._has_point |= bool(re.search(r"\d\.\d", text))
-        with suppress(ValueError):
-            return number if math.isfinite(number := float(text.replace(",", ".").replace("−", "-"))) else None
-        return None
+@lru_cache(100_000)
+def _id(text: str) -> str:
+    """Spreadsheets turn 12 into 12.0."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", text))

@@ -84,7 +84,7 @@ def _feature(title: str, unit: str, percentiles: Floats, value: float) -> Panel:
     x = panel.x(value) if known else panel.x.start
     if known:
         panel.line([(x, panel.top), (x, panel.bottom)], _IMPORTANT, 3)
-    label, on_the_left = f"this stay: {value:.4g}" if known else "not measured; imputed", x > svg.WIDTH * 0.6
+    label, on_the_left = f"this stay: {value:.5g}" if known else "not measured; imputed", x > svg.WIDTH * 0.6
     panel.parts.append(
         svg.text(x + (-6 if on_the_left else 6), panel.top + 14, label, "end" if on_the_left else "start")
     )

@@ -92,6 +92,8 @@ def _enough(game: Game, order: np.ndarray) -> Masks | None:
         return bool(not game.flips(~kept[None])[0] and game.chance(~kept[None])[0] >= _STILL_SURE * original)
 
     ranks, low, high = np.argsort(order), 0, 1
+    if suffices(ranks < 0):
+        return np.asarray(ranks < 0)
     while high < game.size and not suffices(ranks < high):
         low, high = high, min(game.size, 3 * high)
     while high - low > 1 and game.left:

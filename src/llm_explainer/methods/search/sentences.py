@@ -41,9 +41,8 @@ def _sentences(findings: Findings, probe: Probe) -> Iterator[str]:
     else:
         yield "No edit was found that changes the decision."
     if enough := findings.enough:
-        blank = probe.decision(probe.logits(probe.masks([range(probe.size)]))[0])
-        aside = " It also is the decision when nothing is left." if blank == decision else ""
-        yield f"Keeping only {_quoted(enough.spans)} is enough for {decision} ({_outcome(enough, target)}).{aside}"
+        kept = f"Keeping only {_quoted(enough.spans)} is enough" if enough.spans else "Nothing needs to be kept"
+        yield f"{kept} for {decision} ({_outcome(enough, target)})."
     if findings.criteria:
         yield from _on_criteria(findings)
 

@@ -10,6 +10,7 @@ from llm_explainer.runs.readers.columns import Named, Table, chosen_names
 from llm_explainer.runs.readers.tables import Lines
 
 RIS_START, MEDLINE_START = re.compile(r"TY  -"), re.compile(r"PMID-")
+_TAG = re.compile(r"^([A-Z][A-Z\d])[ \xa0]{2}[-–](?:[ \xa0]|$)")  # as word processors and web pages leave it
 
 Tags = dict[str, tuple[str, ...]]
 
@@ -52,6 +53,7 @@ def _split(lines: Iterable[str], start: re.Pattern[str]) -> Iterator[tuple[str, 
     record: list[str] = []
     for number, line in enumerate(lines, 1):
         line = line.lstrip("\ufeff").rstrip()  # joined exports have a byte-order mark at each seam
+        line = _TAG.sub(lambda match: f"{match[1]:<4}- ", line)
         if start.match(line):
             if record:
                 yield place, record
