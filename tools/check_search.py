@@ -30,7 +30,7 @@ from llm_explainer.methods.settings import MethodSettings
 
 BASELINES = ["shap", "ig", "occlusion"]
 LONG, BLACK_BOX, RANDOM = "rank-search, 1000 calls", "rank-search, 250 calls, no gradients", "grounded, random phrases"
-SHORT = 100
+SHORT = {f"rank-search, {calls} calls": calls for calls in (100, 140)}
 CONFIDENT = 0.9
 
 
@@ -78,20 +78,23 @@ def grounded(probe, model):
     return summarise(dialogue, "embedded")
 
 
-def one_text(classifier, llm, text):
+def one_text(classifier, llm, text, known):
     def baseline(name, calls=500):
         return lambda probe: METHODS[name].run(probe, MethodSettings(max_calls=calls))
 
     methods = {name: baseline(name) for name in ("random", *BASELINES, "rank-search")} | {
         "grounded": lambda probe: grounded(probe, llm),
         RANDOM: lambda probe: grounded(probe, RandomPhrases()),
-        f"rank-search, {SHORT} calls": baseline("rank-search", SHORT),
+        **{name: baseline("rank-search", calls) for name, calls in SHORT.items()},
         BLACK_BOX: lambda probe: baseline("rank-search", 250)(without_gradients(probe)),
         LONG: baseline("rank-search", 1000),
     }
     shared = Probe(Remembering(classifier), classifier.encode(TextInput(text=text)), target=1)
     row = {"words": shared.size, "probability": float(shared.probability(shared.original()))}
     for name, method in methods.items():
+        if name in known:
+            row[name] = known[name]
+            continue
         found = method(probe := shared.fork())
         masking = measure(shared, found.scores, "mask", exact=shared.size <= 20)
         row[name] = {
@@ -100,7 +103,7 @@ def one_text(classifier, llm, text):
             "gap": masking.gap,
             "flip": masking.flip or shared.size,
         }
-        if name not in (LONG, f"rank-search, {SHORT} calls"):
+        if name not in (LONG, *SHORT):
             row[name]["deletion"] = measure(shared, found.scores, "delete", exact=shared.size <= 20).gap
         if found.conversation:
             named = sum(claim.concept is not None for claim in found.findings.claims)
@@ -137,7 +140,7 @@ def as_text(rows):
         for m in ("aopc", "gap", "deletion")
     }
     pairs = [(name, best[metric], metric) for name in ("rank-search", "grounded") for metric in best]
-    pairs += [(f"rank-search, {SHORT} calls", "shap", "gap"), (BLACK_BOX, "shap", "gap"), ("grounded", RANDOM, "gap")]
+    pairs += [(name, "shap", "gap") for name in (*SHORT, BLACK_BOX)] + [("grounded", RANDOM, "gap")]
     paired = [[a, b, metric, shown(column(a, metric) - column(b, metric))] for a, b, metric in pairs]
     header = [
         f"{len(rows)} texts",
@@ -167,8 +170,8 @@ def main():
     classifier, texts = load_classifier(given.model, precision=given.precision), read_texts(given.texts)
     llm = connect(LLMSettings(cache=False), Budget(0))
     rows = json.loads(given.work.read_text()) if given.work.exists() else []
-    for text in random.Random(0).sample(texts, len(texts))[len(rows) : given.count]:
-        rows.append(one_text(classifier, llm, text))
+    for number, text in enumerate(random.Random(0).sample(texts, len(texts))[: given.count]):
+        rows[number : number + 1] = [one_text(classifier, llm, text, rows[number] if number < len(rows) else {})]
         given.work.write_text(json.dumps(rows))
     name = f"search-{given.name}"
     fill_in("faithfulness.md", name, as_text(rows[: given.count]), save_baseline(name, rows[: given.count]))

@@ -31,7 +31,7 @@ def main():
     works = {
         "stock SHAP": peers.shap,
         "stock IG": peers.ig,
-        f"rank-search, {SHORT} calls": ours("rank-search", max_calls=SHORT),
+        **{name: ours("rank-search", max_calls=calls) for name, calls in SHORT.items()},
     }
     works["grounded, embedded LLM"] = ours("grounded")
     for work in works.values():
@@ -39,7 +39,7 @@ def main():
     texts = [e.source.text for e in nearest(classifier, read_texts(given.texts), given.tokens, given.count)]
     seconds = [{name: timed(work, text)[0] for name, work in works.items()} for text in texts]
     with MockOpenAI(lambda text: len(vocabulary.encode_ordinary(text))) as server:
-        ours("grounded", llm="gpt-4o", base_url=server.url, max_calls=SHORT)(texts[0])
+        ours("grounded", llm="gpt-4o", base_url=server.url, max_calls=100)(texts[0])
     rows = [
         [
             name,

@@ -6,7 +6,7 @@ from email.utils import formatdate
 
 import httpx2
 import pytest
-from mock_openai import MODEL, Response, careful_reply, completion, error
+from mock_openai import MODEL, Response, careful_reply, completion, error, toolless_reply
 
 from llm_explainer.core.errors import AccountError, InputError, LLMError
 from llm_explainer.llm.retry import ATTEMPTS, LONGEST_WAIT
@@ -171,3 +171,14 @@ def test_no_error_repeats_a_key(converse, server, monkeypatch):
         with pytest.raises(InputError) as caught:
             converse(**options)
         assert KEY not in str(caught.value)
+
+
+@pytest.mark.parametrize("method", ["grounded", "paper-token"])
+def test_a_server_that_ignores_tools_is_asked_by_schema(converse, server, method):
+    server.behaviour = toolless_reply
+    result = converse("a good film", method, llm="small", price="1,2", context=8192, target=1)
+    assert result.conversation.probes > 0
+    assert result.signs.missing == 0
+    assert result.usd == pytest.approx(server.bill(1, 2))
+    assert sum(request.get("tool_choice") == "required" for request in server.requests) == 1
+    assert {message["role"] for message in server.requests[-1]["messages"]} == {"system", "user", "assistant"}

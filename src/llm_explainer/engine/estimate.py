@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.probe import Probe
-from llm_explainer.engine import mask_tool
 from llm_explainer.engine.bench import PretendBench
 from llm_explainer.engine.loop import converse
 from llm_explainer.engine.scheme import Conclude, Scheme
-from llm_explainer.llm.chat import Demands, Effort, Form, Message, Reply, Request, ToolCall, Usage, shared_length
+from llm_explainer.llm.chat import Demands, Effort, Form, Message, Reply, Request, Usage, as_call, shared_length
 from llm_explainer.llm.connect import LLM
 from llm_explainer.methods.registry import METHODS
 from llm_explainer.methods.settings import MethodSettings
@@ -104,10 +103,7 @@ class _Rehearsal:
         written = count(Request(messages=(Message(role="user", content=text),), demands=Demands(max_tokens=1)))
         usage = Usage(input=count(request), cached=self._repeated(request), output=written)
         self.plan.append(Planned(llm.fitted(request), usage))
-        if request.demands.call_tool:
-            call = ToolCall(id="call", name=mask_tool.NAME, arguments=text)
-            return Reply(message=Message(role="assistant", tool_calls=(call,)), model=llm.name)
-        return Reply(message=Message(role="assistant", content=text), model=llm.name)
+        return Reply(message=as_call(request, text), model=llm.name)
 
     def _repeated(self, request: Request) -> int:
         if not self.plan or (before := self.plan[-1].request).demands.output_schema != request.demands.output_schema:

@@ -110,6 +110,27 @@ class Provider(ChatModel, Protocol):
         """Raises if no request could succeed."""
 
 
+def plain_turns(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """For a model without tools: a call becomes its arguments, and its answer the user's turn."""
+    turns: list[Message] = []
+    for message in messages:
+        role = "user" if message.role == "tool" else message.role
+        content = message.content + "".join(call.arguments for call in message.tool_calls)
+        if turns and turns[-1].role == role:  # many templates insist that the roles alternate
+            content = f"{turns.pop().content}\n\n{content}"
+        turns.append(Message(role=role, content=content))
+    return tuple(turns)
+
+
+def as_call(request: Request, text: str) -> Message:
+    """Such a model's reply, which is the arguments of a call if one was demanded."""
+    if (tool := request.demands.tool) and request.demands.call_tool:
+        return Message(
+            role="assistant", tool_calls=(ToolCall(id=f"call_{len(request.messages)}", name=tool.name, arguments=text),)
+        )
+    return Message(role="assistant", content=text)
+
+
 def shared_length(first: Sequence[Any], second: Sequence[Any]) -> int:
     """How many leading messages, lines or tokens two requests have in common."""
     pairs = zip(first, second, strict=False)

@@ -14,6 +14,7 @@ from llm_explainer.llm.chat import Form, Provider, Reply, Request
 from llm_explainer.llm.embedded import DEFAULT_EMBEDDED, embedded_model
 from llm_explainer.llm.endpoint import Endpoint
 from llm_explainer.llm.pacing import Pace, Paced
+from llm_explainer.llm.plain_calls import PlainCalls
 from llm_explainer.llm.profiles import FREE, Price, find_profile
 from llm_explainer.llm.remote import RemoteModel
 from llm_explainer.llm.retry import Retried
@@ -85,11 +86,11 @@ def connect(settings: LLMSettings, budget: Budget, pace: Pace | None = None) -> 
     """`pace` is for conversations that run side by side."""
     name = settings.llm_name
 
-    def layers(provider: Provider, price: Price) -> Cached:
+    def layers(provider: Provider, price: Price, *, may_lack_tools: bool = False) -> Cached:
         metered = Metered(name, provider, price, budget)
         retried = Retried(Paced(metered, provider, pace), pace.stop) if pace else Retried(metered)
         store = Store((settings.cache_dir or default_folder()) if settings.cache else None)
-        return Cached(retried, provider, store, settings.repeat)
+        return Cached(PlainCalls(retried) if may_lack_tools else retried, provider, store, settings.repeat)
 
     if settings.is_embedded:
         if settings.base_url or settings.flex:
@@ -99,7 +100,8 @@ def connect(settings: LLMSettings, budget: Budget, pace: Pace | None = None) -> 
     remote, price = _remote(name, settings)
     profile, where = remote.profile, remote.where
     discounts = where.is_openai or where.is_azure if profile.prompt_cache is None else profile.prompt_cache
-    return LLM(name, remote, price, layers(remote, price), profile.max_output, remote.tier, discounts)
+    wrapped = layers(remote, price, may_lack_tools=profile.dialect == "compatible")
+    return LLM(name, remote, price, wrapped, profile.max_output, remote.tier, discounts)
 
 
 def _remote(name: str, settings: LLMSettings) -> tuple[RemoteModel, Price]:

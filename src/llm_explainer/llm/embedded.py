@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from llm_explainer.classifiers.pretrained import folder_state, loading
 from llm_explainer.core.errors import LLMError
-from llm_explainer.llm.chat import Effort, Form, Message, Reply, Request, ToolCall, Usage
+from llm_explainer.llm.chat import Effort, Form, Reply, Request, Usage, as_call, plain_turns
 
 if TYPE_CHECKING:
     from llm_explainer.llm.decoding import Decoder
 
 DEFAULT_EMBEDDED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _DECODING = 1  # raise when the forms or the decoder change, so that old cached replies are not reused
-_ROLES = {"developer": "system", "user": "user", "assistant": "assistant", "tool": "user"}
 _PLACEHOLDER = "\x00"
 
 
@@ -63,12 +62,8 @@ class EmbeddedModel:
         with self._lock:
             prompt = self._prompt(request)
             text, written, finished = self._decoder.write(prompt, form.pieces(), request.demands.max_tokens)
-        message = Message(role="assistant", content=text)
-        if (tool := request.demands.tool) and request.demands.call_tool:
-            call = ToolCall(id=f"call_{len(request.messages)}", name=tool.name, arguments=text)
-            message = Message(role="assistant", tool_calls=(call,))
         return Reply(
-            message=message,
+            message=as_call(request, text),
             model=self.name,
             finish_reason="stop" if finished else "length",
             usage=Usage(input=len(prompt), output=written),
@@ -83,12 +78,7 @@ class EmbeddedModel:
 
     def _prompt(self, request: Request) -> list[int]:
         """The template and the contents are tokenised apart, so that no content can close its own turn."""
-        turns: list[tuple[str, str]] = []
-        for message in request.messages:
-            role, content = _ROLES[message.role], message.content + "".join(c.arguments for c in message.tool_calls)
-            if turns and turns[-1][0] == role:  # many templates insist that the roles alternate
-                content = f"{turns.pop()[1]}\n\n{content}"
-            turns.append((role, content))
+        turns = [("system" if m.role == "developer" else m.role, m.content) for m in plain_turns(request.messages)]
         blanks = [{"role": role, "content": f"{_PLACEHOLDER}{n}{_PLACEHOLDER}"} for n, (role, _) in enumerate(turns)]
         frame = self._tokenizer.apply_chat_template(blanks, tokenize=False, add_generation_prompt=True)
         ids: list[int] = []
