@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from llm_explainer.methods.search.search import rank_search
 from llm_explainer.methods.settings import MethodSettings
 
 FLOOR = "random floor"
-SEARCH_CALLS = 14
+SEARCH_CALLS = {"rank-search": 24, "rank-search, 14 calls": 14}
 _BACKGROUND = 8
 
 
@@ -37,8 +38,9 @@ def importances(
 
     if isinstance(model, RiskModel):
         yield "attention", *each("attention", lambda row: model.attention(row[None])[0])
-        scores, seconds = each("rank-search", lambda row: _search(model, row, seed))
-        yield "rank-search", scores * trial.sides[:, None], seconds
+        for name, calls in SEARCH_CALLS.items():
+            scores, seconds = each(name, partial(_search, model, MethodSettings(max_calls=calls, seed=seed)))
+            yield name, scores * trial.sides[:, None], seconds
     elif model.weights is not None:
         yield "weights", np.tile(model.weights, (len(rows), 1)), 0.0
     with seeded_globally(seed):
@@ -48,10 +50,10 @@ def importances(
     yield FLOOR, np.random.default_rng(seed).random(rows.shape), 0.0
 
 
-def _search(model: RiskModel, row: Floats, seed: int) -> Floats:
-    classifier = StayClassifier(model, row, row, seed)
+def _search(model: RiskModel, settings: MethodSettings, row: Floats) -> Floats:
+    classifier = StayClassifier(model, row, row, settings.seed)
     probe = Probe(classifier, classifier.example, DEATH, model.about.prevalence)
-    return np.array(rank_search(probe, MethodSettings(max_calls=SEARCH_CALLS, seed=seed)).scores)
+    return np.array(rank_search(probe, settings).scores)
 
 
 def _shap(log_odds: LogOdds, preparation: Preparation, seed: int) -> Callable[[Floats], Floats]:
