@@ -1,12 +1,14 @@
 import functools
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["OMP_NUM_THREADS"] = "1"  # the models are tiny, and the tests run side by side
 
 import tiny
 from mock_openai import MockOpenAI
@@ -15,6 +17,7 @@ from llm_explainer import explain
 from llm_explainer.cli.main import main
 from llm_explainer.llm import retry, tokens
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it, as would its children
 pytest_plugins = ["pytester"]
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

@@ -14,6 +14,7 @@ Progress = Callable[[str], None]
 _Key = tuple[Removal | None, bytes]
 
 MASKS_PER_CALL = 128
+_ABSURD = 1e30  # arithmetic on such a logit would overflow
 
 
 def silent(_message: str) -> None:
@@ -125,6 +126,6 @@ class Probe:
         return info.labels[int(np.where(np.arange(len(logits)) == self.target, -np.inf, logits).argmax())]
 
     def _finite(self, values: Floats) -> Floats:
-        if not np.isfinite(values).all():
+        if not (np.abs(values) < _ABSURD).all():
             raise ClassifierError(f"{self.example.classifier.name} answered with NaN or infinity")
         return values
