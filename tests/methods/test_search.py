@@ -53,6 +53,11 @@ def test_the_scores_are_effects_in_log_odds():
     assert explain(" ".join(FILLER), additive, "rank-search", target=1).scores == pytest.approx(list(weights), abs=0.02)
 
 
+def test_a_few_words_get_their_own_weights():
+    scores = explain("good plot bad", tiny.sentiment, "rank-search", target=1).scores
+    assert scores == pytest.approx([2, 0, -1.5], abs=0.01)
+
+
 def test_seeds_agree():
     first, second = (explain(" ".join(FILLER), additive, "rank-search", seed=n, score=False).scores for n in (0, 1))
     assert spearmanr(first, second)[0] > 0.9

@@ -46,9 +46,8 @@ class Surrogate:
         rest = self._smooth(self._seen) + self._prior.noise * np.eye(len(self.odds))
         factors = {share: cho_factor(additive + share * rest) for share in (1.0, _NEARLY_ADDITIVE)}
         # So that a linear classifier gets its own weights; a few measurements would fit a line by chance.
-        self._share = (
-            min(factors, key=lambda share: self._surprise(factors[share])) if len(self.odds) > _ENOUGH_TO_JUDGE else 1.0
-        )
+        can_judge = len(self.odds) > _ENOUGH_TO_JUDGE or len(self.odds) == 1 << self._game.size
+        self._share = min(factors, key=lambda share: self._surprise(factors[share])) if can_judge else 1.0
         self._factor, self._rest = factors[self._share], 1 + self._share * rest
         self._weights = cho_solve(self._factor, self.odds - self._level)
         self._amplitude = (self.odds - self._level) @ self._weights / len(self.odds) + 1e-12
