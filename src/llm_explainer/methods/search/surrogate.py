@@ -1,10 +1,14 @@
 """A Gaussian process from masks to log-odds: a sum of the units' effects, and a smooth term for their interplay."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.signal import lfilter
+from threadpoolctl import ThreadpoolController
 
 from llm_explainer.core.classifier import Floats, Masks
 from llm_explainer.methods.search.game import Game
@@ -14,6 +18,16 @@ _LATEST = 600  # measurements that a fit reads; its time grows with their cube
 _ALIKE = 16  # the variance of what all units together bring merely by being text
 _NEARLY_ADDITIVE, _ENOUGH_TO_JUDGE = 1e-4, 40
 _TRUST = 3  # the prior's deviation along a guess
+
+
+_POOLS, _POOLS_TURN = ThreadpoolController(), threading.Lock()
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The matrices are small, and BLAS threads that wait for more would take the cores from the classifier."""
+    with _POOLS_TURN, _POOLS.limit(limits=1, user_api="blas"):
+        yield
 
 
 class Prior(NamedTuple):
@@ -36,6 +50,7 @@ class Surrogate:
         self._guess = np.zeros(game.size) if guess is None else _TRUST * guess / (np.linalg.norm(guess) + 1e-12)
         self._learn_relevance(self._guess**2 + 1e-12)
 
+    @_one_thread()
     def fit(self) -> None:
         measured = self._game.probe.measured()
         self.masks = np.vstack([measured[:2], measured[2:][-_LATEST:]])
@@ -56,6 +71,7 @@ class Surrogate:
         variances = np.maximum(4 * self._relevance + self._guess**2 - explained, 1e-12)
         self._learn_relevance(self.effects**2 + self._amplitude * variances)
 
+    @_one_thread()
     def predict(self, masks: Masks) -> tuple[Floats, Floats]:
         """The mean and deviation of the log-odds."""
         asked = np.where(masks, -0.5, 0.5)
@@ -64,6 +80,7 @@ class Surrogate:
         left = prior - (shared * cho_solve(self._factor, shared.T).T).sum(axis=1)
         return self._level + shared @ self._weights, np.sqrt(self._amplitude * left.clip(0))
 
+    @_one_thread()
     def plausible_effects(self, count: int, generator: np.random.Generator) -> Floats:
         """Draws from the posterior, by correcting draws from the prior."""
         own, common = generator.normal(size=(2, count, self._game.size))
