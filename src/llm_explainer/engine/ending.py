@@ -2,15 +2,12 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from llm_explainer.core.errors import LLMError
 from llm_explainer.core.explanation import Attribution, Conversation
-from llm_explainer.core.findings import Edit
 from llm_explainer.engine.dialogue import Dialogue
 from llm_explainer.engine.scheme import Conclude, Partition
 from llm_explainer.methods.partition import partition_shap
-from llm_explainer.methods.search.findings import find
+from llm_explainer.methods.search.findings import find, rewrite
 from llm_explainer.methods.search.search import refine
 
 
@@ -55,11 +52,6 @@ def _conclude(dialogue: Dialogue, step: Conclude) -> Attribution:
     assert bench.scores is not None
     hints = probe.masks([hypothesis.units for hypothesis in dialogue.hypotheses])
     scores = refine(probe, bench.scores, hints, step.calls, bench.settings.seed)
-    rewrites = []
-    for quote, replacement in dialogue.rewrites:
-        source, spans = bench.passages.rewritten(quote, replacement)
-        logits = probe.predict(source)
-        outcome = {"predicted": probe.decision(logits), "probability": float(probe.probability(logits))}
-        rewrites.append(Edit(kind="rewrite", spans=spans, replacement=replacement, **outcome))
+    rewrites = [rewrite(probe, bench.passages, quote, replacement) for quote, replacement in dialogue.rewrites]
     findings = find(probe, scores, dialogue.hypotheses, rewrites, dialogue.variables["criteria_list"])
-    return Attribution(np.asarray(scores).tolist(), findings=findings)
+    return Attribution(scores.tolist(), findings=findings)

@@ -16,8 +16,8 @@ from llm_explainer.icu.stay import DEATH, StayClassifier
 from llm_explainer.methods.partition import seeded_globally
 from llm_explainer.methods.search.search import rank_search
 from llm_explainer.methods.settings import MethodSettings
+from llm_explainer.report.study.gather import FLOOR
 
-FLOOR = "random floor"
 SEARCH_CALLS = {"rank-search": 24, "rank-search, 14 calls": 14}
 _BACKGROUND = 8
 

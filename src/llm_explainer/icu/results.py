@@ -53,6 +53,11 @@ class Results(Record):
     plan: Plan
     folds: dict[str, tuple[Fold, ...]]  # of the models that have finished all of them
 
+    def pooled(self, model: str) -> tuple[Floats, Floats]:
+        """The outcomes and risks of all its folds together."""
+        died, risks = np.hstack([fold.arrays for fold in self.folds[model]])
+        return died, risks
+
     @classmethod
     def read(cls, folder: Path) -> "Results":
         plan = read_plan(folder)

@@ -20,8 +20,8 @@ _BOX = [5, 25, 50, 75, 95]
 
 def calibration(results: Results) -> Figure:
     points = {}
-    for name, folds in results.folds.items():
-        died, risks = (np.concatenate(parts) for parts in zip(*(fold.arrays for fold in folds), strict=True))
+    for name in results.folds:
+        died, risks = results.pooled(name)
         points[name] = [(risks[part].mean(), died[part].mean()) for part in np.array_split(np.argsort(risks), _BINS)]
     reach = [0, float(np.max(list(points.values())))]
     panel = Panel("Risk against outcome", reach, "mean predicted risk")

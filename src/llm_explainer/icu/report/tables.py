@@ -8,10 +8,10 @@ import numpy as np
 from llm_explainer.core.explanation import Explanation
 from llm_explainer.faithfulness.statistics import interval_of
 from llm_explainer.icu.data.cohort import Cohort
-from llm_explainer.icu.explainers import FLOOR
 from llm_explainer.icu.fidelity import HEADLINE, SIDES, Fidelity, Trial, auprc, auroc
 from llm_explainer.icu.models.risk import RiskModel
 from llm_explainer.icu.results import Explainer, Results
+from llm_explainer.report.study.gather import FLOOR
 from llm_explainer.report.study.tables import Table
 from llm_explainer.report.wording import with_interval
 
@@ -30,7 +30,7 @@ def performance(results: Results) -> Table:
     reference = "attention" if "attention" in aurocs else next(iter(aurocs))
     for name, own in aurocs.items():
         folds = results.folds[name]
-        died, risks = (np.concatenate(parts) for parts in zip(*(fold.arrays for fold in folds), strict=True))
+        died, risks = results.pooled(name)
         lead = interval_of([] if name == reference else own - aurocs[reference])
         rows.append(
             [

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -109,4 +109,13 @@ def _enough(game: Game, order: np.ndarray) -> Masks | None:
 def _edit(kind: Literal["remove", "keep"], probe: Probe, passages: Passages, units: Masks) -> Edit:
     logits = probe.logits((~units if kind == "keep" else units)[None])[0]
     spans = passages.spans(np.flatnonzero(units).tolist())
-    return Edit(kind=kind, spans=spans, predicted=probe.decision(logits), probability=float(probe.probability(logits)))
+    return Edit(kind=kind, spans=spans, **_outcome(probe, logits))
+
+
+def rewrite(probe: Probe, passages: Passages, quote: str, replacement: str) -> Edit:
+    source, spans = passages.rewritten(quote, replacement)
+    return Edit(kind="rewrite", spans=spans, replacement=replacement, **_outcome(probe, probe.predict(source)))
+
+
+def _outcome(probe: Probe, logits: Floats) -> dict[str, Any]:
+    return {"predicted": probe.decision(logits), "probability": float(probe.probability(logits))}
