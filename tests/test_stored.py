@@ -1,0 +1,60 @@
+"""What each release stored still opens whole. tools/store_samples.py made the samples, with that release."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import trivial
+
+from llm_explainer import Run, icu, replay, run, write_report
+from llm_explainer.icu.results import Results
+
+
+@pytest.fixture(params=sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda folder: folder.name)
+def stored(request, tmp_path):
+    return Path(shutil.copytree(request.param, tmp_path / "stored"))
+
+
+@pytest.fixture
+def expected(stored):
+    return json.loads((stored / "expected.json").read_text())
+
+
+def repeat(stored, expected, out, cap):
+    call = expected["call"]
+    options = {"max_cost": cap, "cache_dir": stored / "cache", **call["llm"]}
+    return run(call["texts"], out, trivial.predict, call["methods"], **options)
+
+
+def test_a_run_is_read_reported_and_resumed(stored, expected):
+    old = Run.open(stored / "run")
+    assert [[name, result.scores] for name, result in old.results()] == expected["run"]
+    assert old.usd == pytest.approx(expected["usd"])
+    assert len(old.transcript(expected["run"][0][0], "grounded")) >= 2
+    assert "grounded" in write_report(old).read_text()
+    assert repeat(stored, expected, old.path, cap=0).worked_on == 0
+
+
+def test_a_cache_answers_every_request_again(stored, expected, tmp_path):
+    again = repeat(stored, expected, tmp_path / "again", cap=0)  # so a miss is refused before it is sent
+    assert (again.failed, again.usd) == (0, 0)
+    assert {name: pytest.approx(r.scores, abs=1e-6) for name, r in again.results() if r.conversation} == dict(
+        expected["run"][::2]
+    )
+
+
+def test_a_cassette_replays(stored, expected):
+    for result, scores in zip(replay(stored / "cassette.json"), expected["cassette"], strict=True):
+        assert result.scores == pytest.approx(scores, abs=1e-6)
+
+
+def test_an_icu_model_predicts_as_it_did(stored, expected):
+    model = icu.RiskModel.load(stored / "icu.model")
+    stays = icu.read_cohort("synthetic", variables=model.variables).take(slice(0, 5))
+    assert model.predict(stays) == pytest.approx(expected["risks"], abs=1e-5)
+
+
+def test_an_icu_study_is_reported(stored, expected):
+    assert list(Results.read(stored / "icu-study").folds["logistic"][0].risks[:5]) == expected["study"]
+    assert "logistic" in icu.write_study_report(stored / "icu-study").read_text()
