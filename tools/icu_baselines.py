@@ -7,8 +7,8 @@ from provenance import fill_in, save_baseline, table
 
 from llm_explainer import icu
 from llm_explainer.faithfulness.statistics import Interval
+from llm_explainer.icu.cross_validation import DEFAULT_MODELS
 from llm_explainer.icu.report import tables
-from llm_explainer.icu.study import DEFAULT_MODELS
 
 ABLATIONS = ["attention", "attention-no-pretraining", "paper", "paper-no-pretraining"]
 STUDIES = {

@@ -9,8 +9,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from llm_explainer import icu
 from llm_explainer.core.errors import InputError
+from llm_explainer.faithfulness.discrimination import auprc, auroc
 from llm_explainer.icu.data.synthetic import PLANTED_HOURS, PLANTED_VARIABLE
-from llm_explainer.icu.fidelity import auprc, auroc
 from llm_explainer.icu.models.preparation import Preparation
 from llm_explainer.icu.models.presets import PRESETS
 from llm_explainer.icu.report.tables import at

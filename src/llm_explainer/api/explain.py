@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from llm_explainer.api import methods as by_name
 from llm_explainer.api.explainer import Speaker, attribute, check_affordable, name_of, scored
 from llm_explainer.api.options import REPLAYABLE, Options, PathLike, Settings, given_options
-from llm_explainer.classifiers.loading import DEFAULT_MODEL, Model, is_address, load_classifier
+from llm_explainer.classifiers.loading import Model, is_address
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.example import TextInput
@@ -98,13 +98,7 @@ def _classifier(model: Model | None, settings: Settings) -> Classifier:
         if isinstance(model, str | os.PathLike) and not is_address(model):
             player.expect("the model", player.cassette.example.classifier.name, os.fspath(model))
         return player
-    (call.progress or silent)("loading the classifier (a first use downloads it)")
-    classifier = load_classifier(
-        DEFAULT_MODEL if model is None else model,
-        device=settings.llm.device,
-        precision=call.precision,
-        labels=call.labels,
-    )
+    classifier = settings.loader(model)()
     return Recorder(classifier) if call.record else classifier
 
 

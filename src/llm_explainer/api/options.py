@@ -1,17 +1,19 @@
 """The options of `explain`, and their division among the layers that use them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar
 
 from pydantic import Field, StrictInt
 
-from llm_explainer.core.classifier import Baseline
+from llm_explainer.classifiers.loading import DEFAULT_MODEL, Model, load_classifier
+from llm_explainer.core.classifier import Baseline, Classifier
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.example import Precision, UnitKind
-from llm_explainer.core.probe import Progress
+from llm_explainer.core.probe import Progress, silent
 from llm_explainer.core.records import MAX_FILE_BYTES, Record
 from llm_explainer.llm.connect import LLMSettings
 from llm_explainer.methods.settings import MethodSettings
@@ -89,6 +91,12 @@ class Settings:
         if "record" in given and "replay" in given:
             raise InputError("record and replay exclude each other")
         return cls(part(CallSettings, given), part(MethodSettings, given), part(LLMSettings, given))
+
+    def loader(self, model: Model | None) -> Callable[[], Classifier]:
+        """To be called here, or on a worker."""
+        (self.call.progress or silent)("loading the classifier (a first use downloads it)")
+        model, call = DEFAULT_MODEL if model is None else model, self.call
+        return partial(load_classifier, model, device=self.llm.device, precision=call.precision, labels=call.labels)
 
     def replayable(self) -> dict[str, Any]:
         """The options that shape the result and that the example does not already hold."""

@@ -61,7 +61,7 @@ def check_scheme(
     if model is None:
         classifier = load_classifier(lambda texts: [0.8] * len(texts), labels=call.labels or ("negative", "positive"))
     else:
-        classifier = load_classifier(model, device=settings.llm.device, precision=call.precision, labels=call.labels)
+        classifier = settings.loader(model)()
     source = TextInput.of_user(text, call.pair, call.unit or by_name.default_unit([scheme]), call.windows)
     probe = Probe.aimed(classifier, classifier.encode(source), call.target)
     return estimate(scheme, probe, connect(settings.llm, Budget(0)), call.criteria, settings.method)

@@ -12,13 +12,12 @@ import numpy as np
 from llm_explainer.classifiers.segmentation import check_unit_count, segment
 from llm_explainer.core.classifier import Classifier, Floats, Masks
 from llm_explainer.core.errors import ClassifierError, InputError, first_line
-from llm_explainer.core.example import ClassifierInfo, Example, Removal, Span, TextInput
+from llm_explainer.core.example import SEGMENTS, ClassifierInfo, Example, Removal, Span, TextInput
 
 Predict = Callable[[list[Any]], Any]
 
 _SMALLEST = 1e-12  # a probability of exactly 0 or 1 has no logit
 _SUM_TOLERANCE = 0.02  # remote models often round their answers
-_SEGMENTS: tuple[Literal[0, 1], ...] = (0, 1)
 
 
 class FunctionClassifier(Classifier):
@@ -39,7 +38,7 @@ class FunctionClassifier(Classifier):
             source = source.model_copy(update={"unit": "word"})
         units = [
             Span(text=text[start:end], start=start, end=end, segment=number)
-            for number, text in zip(_SEGMENTS, source.segments, strict=False)
+            for number, text in zip(SEGMENTS, source.segments, strict=False)
             for start, end in segment(text, source.unit)
         ]
         check_unit_count(len(units), source.unit)

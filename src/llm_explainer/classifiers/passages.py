@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from llm_explainer.classifiers.segmentation import segment
-from llm_explainer.core.example import Example, Span, TextInput
+from llm_explainer.core.example import SEGMENTS, Example, Span, TextInput
 
 Mask = tuple[int, ...]  # unit numbers, ascending
 
@@ -22,13 +22,13 @@ class Passages:
         self.words: list[Span] = []
         self.texts: list[str] = []  # what the classifier reads of each
         self._owners: list[range] = []
-        for number, text in enumerate(example.source.segments):
+        for number, text in zip(SEGMENTS, example.source.segments, strict=False):
             places = [n for n, unit in enumerate(example.units) if unit.segment == number]
             starts, ends = ([getattr(example.units[n], edge) for n in places] for edge in ("start", "end"))
             self.texts.append(text[starts[0] : ends[-1]])
             for start, end in ((a + starts[0], b + starts[0]) for a, b in segment(self.texts[-1], "word")):
                 if owners := range(places[0] + bisect_right(ends, start), places[0] + bisect_left(starts, end)):
-                    self.words.append(Span(text=text[start:end], start=start, end=end, segment=1 if number else 0))
+                    self.words.append(Span(text=text[start:end], start=start, end=end, segment=number))
                     self._owners.append(owners)
         self._spellings = ["".join(spelled(word.text)) for word in self.words]
         self._places = defaultdict(list)

@@ -11,6 +11,7 @@ Removal = Literal["mask", "delete", "substitute"]
 Precision = Literal["fp32", "bf16", "fp16"]
 Ability = Literal["gradients", "attention"]
 
+SEGMENTS: tuple[Literal[0, 1], ...] = (0, 1)
 NO_UNIT = -1
 MAX_CHARACTERS = 1_000_000
 MAX_UNITS = 10_000

@@ -127,5 +127,5 @@ class Probe:
 
     def _finite(self, values: Floats) -> Floats:
         if not (np.abs(values) < _ABSURD).all():
-            raise ClassifierError(f"{self.example.classifier.name} answered with NaN or infinity")
+            raise ClassifierError(f"{self.example.classifier.name} answered with NaN, or a number above {_ABSURD:g}")
         return values

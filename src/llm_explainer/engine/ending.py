@@ -53,5 +53,5 @@ def _conclude(dialogue: Dialogue, step: Conclude) -> Attribution:
     hints = probe.masks([hypothesis.units for hypothesis in dialogue.hypotheses])
     scores = refine(probe, bench.scores, hints, step.calls, bench.settings.seed)
     rewrites = [rewrite(probe, bench.passages, quote, replacement) for quote, replacement in dialogue.rewrites]
-    findings = find(probe, scores, dialogue.hypotheses, rewrites, dialogue.variables["criteria_list"])
+    findings = find(probe, bench.passages, scores, dialogue.hypotheses, rewrites, dialogue.variables["criteria_list"])
     return Attribution(scores.tolist(), findings=findings)

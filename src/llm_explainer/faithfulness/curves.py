@@ -1,5 +1,6 @@
 """The classifier's answer as units are removed one after another."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,20 @@ def grid(size: int) -> Indices:
     return np.arange(1, GRID_STEPS + 1) + spare.astype(np.intp)
 
 
+def narrowed(
+    low: int,
+    high: int,
+    holds: Callable[[int], bool],
+    calls_left: Callable[[], int] = lambda: 1,
+    middle_of: Callable[[int, int], int] = lambda low, high: (low + high) // 2,
+) -> int:
+    """The least count that halving finds to hold, given that `low` does not and `high` does."""
+    while high - low > 1 and calls_left():
+        middle = middle_of(low, high)
+        low, high = (low, middle) if holds(middle) else (middle, high)
+    return high
+
+
 @dataclass(frozen=True)
 class Curve:
     """Removes units in `order`, and measures after each count in `steps` (which ends with all of them)."""
@@ -42,10 +57,7 @@ class Curve:
         if not flipped.size:
             return None
         low, high = (int(self.steps[flipped[0] - 1]) if flipped[0] else 0), int(self.steps[flipped[0]])
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (low, middle) if self._flipped(np.array([middle]))[0] else (middle, high)
-        return high
+        return narrowed(low, high, lambda count: self._flipped(np.array([count]))[0])
 
     def decision_near(self, share: float) -> str:
         """At the measured step that is nearest to this share of the units."""

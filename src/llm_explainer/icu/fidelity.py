@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 from scipy.special import expit, logit
-from scipy.stats import rankdata
 
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.records import Record
+from llm_explainer.faithfulness.discrimination import auprc, auroc
 from llm_explainer.faithfulness.statistics import Interval, interval_of
 from llm_explainer.icu.models.preparation import Preparation
 
@@ -28,20 +28,6 @@ class Fidelity(Record):
     auprc: Interval
     probability: Interval
     by_stay: tuple[float, ...]
-
-
-def auroc(died: Floats, risks: Floats) -> Floats:
-    """Along the last axis, so that all resamples take one call."""
-    deaths = died.sum(axis=-1)
-    ranks = (rankdata(risks, axis=-1) * died).sum(axis=-1)
-    return np.asarray((ranks - deaths * (deaths + 1) / 2) / deaths / (died.shape[-1] - deaths))
-
-
-def auprc(died: Floats, risks: Floats) -> Floats:
-    """Average precision for deaths, along the last axis."""
-    flagged = rankdata(-risks, method="max", axis=-1)
-    found = rankdata(np.where(died > 0, -risks, np.inf), method="max", axis=-1)
-    return np.asarray((died * found / flagged).sum(axis=-1) / died.sum(axis=-1))
 
 
 class Trial:

@@ -20,6 +20,10 @@ class Message(Record):
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
 
+    @property
+    def shown(self) -> str:
+        return self.content + "".join(f"{call.name} {call.arguments}" for call in self.tool_calls)
+
 
 class Tool(Record):
     name: str

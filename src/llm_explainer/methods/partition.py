@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import groupby
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,9 @@ def partition_shap(probe: Probe, settings: MethodSettings, cuts: Sequence[set[in
     def model(kept: Masks) -> Floats:
         return probe.log_odds(probe.logits(~kept))
 
-    explainer = shap.PartitionExplainer(model, _UnitMasker(probe.example, cuts))
-    with seeded_globally(settings.seed):
+    masker = _UnitMasker(probe.example, cuts)
+    with seeded_globally(settings.seed), _uncompiled(shap.explainers._partition, shap.utils._masked_model):
+        explainer = shap.PartitionExplainer(model, masker, link=lambda odds: odds, linearize_link=False)
         result = explainer(np.ones((1, probe.size)), max_evals=settings.max_calls, batch_size=_BATCH_SIZE, silent=True)
     return Attribution(result.values[0].tolist(), details={"base_log_odds": float(result.base_values[0])})
 
@@ -45,6 +47,17 @@ def seeded_globally(seed: int) -> Iterator[None]:
             yield
         finally:
             np.random.set_state(state)
+
+
+@contextmanager
+def _uncompiled(*modules: ModuleType) -> Iterator[None]:
+    """In every process numba would take five seconds to compile a few loops that need milliseconds as Python."""
+    with ExitStack() as patches:
+        for names in map(vars, modules):
+            plain = {name: value.py_func for name, value in names.items() if hasattr(value, "py_func")}
+            patches.callback(names.update, {name: names[name] for name in plain})
+            names.update(plain)
+        yield
 
 
 class _UnitMasker:

@@ -69,7 +69,7 @@ def describe_rehearsal(name: str, estimate: Estimate) -> Iterator[RenderableType
     for number, (exchange, planned) in enumerate(zip(exchanges, estimate.typical, strict=True), 1):
         for message in exchange.adds:
             made_up = message.role in ("assistant", "tool")
-            content = message.content + "".join(f"{call.name} {call.arguments}" for call in message.tool_calls)
+            content = message.shown
             if made_up and len(content) > _SAMPLE_CHARACTERS:
                 content = f"{content[:_SAMPLE_CHARACTERS]} ..."
             yield Text(f"[{message.role}{', made up' if made_up else ''}]", style="bold")

@@ -82,7 +82,7 @@ def connect_cluster(address: str, load: Callable[[], Classifier], stop: threadin
     try:
         from distributed import Client
     except ImportError:
-        raise InputError('--scheduler needs Dask: run pip install ".[dask]" in your clone') from None
+        raise InputError('--scheduler needs Dask: run pip install "dask[distributed]>=2026.1"') from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

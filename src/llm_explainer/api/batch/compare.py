@@ -16,7 +16,7 @@ from llm_explainer.api.batch.options import RunOptions, RunSettings
 from llm_explainer.api.batch.plan import Arm
 from llm_explainer.api.batch.preparation import read_input
 from llm_explainer.api.batch.run import run_arms
-from llm_explainer.api.options import PathLike
+from llm_explainer.api.options import PathLike, given_options, part
 from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.explanation import Explanation
@@ -31,9 +31,18 @@ from llm_explainer.runs.stored import Run
 _MOVES = 5
 
 
-class _Choices(Record):
-    repeats: int = Field(ge=1, le=100)
+class CompareOptions(RunOptions, total=False):
+    """docs/workbench.md describes each."""
+
+    llms: Sequence[str] | None
+    repeats: int
     metric: Metric
+
+
+class _Choices(Record):
+    llms: tuple[str, ...] = ()
+    repeats: int = Field(1, ge=1, le=100)
+    metric: Metric = "gap"
 
 
 @dataclass(frozen=True)
@@ -49,17 +58,13 @@ def compare(
     out: PathLike,
     model: Model | None = None,
     methods: Sequence[PathLike] = (by_name.DEFAULT_METHOD,),
-    *,
-    llms: Sequence[str] | None = None,
-    repeats: int = 1,
-    metric: Metric = "gap",
-    **options: Unpack[RunOptions],
+    **options: Unpack[CompareOptions],
 ) -> Comparison:
     """Run each method with each LLM, and set each against the first, document by document.
 
     `out` is a run's folder. It can be used again after a scheme is edited, and only what changed is run.
     """
-    settings, sides = _entrants(methods, llms, repeats, metric, options)
+    settings, sides, metric = _entrants(methods, options)
     before = Run(Path(out)).usd
     with read_input(source, settings) as intake:
         done = run_arms(intake, Path(out), model, _arms(sides), settings, add_baselines=False)
@@ -80,14 +85,10 @@ def forecast_comparison(
     out: PathLike,
     model: Model | None = None,
     methods: Sequence[PathLike] = (by_name.DEFAULT_METHOD,),
-    *,
-    llms: Sequence[str] | None = None,
-    repeats: int = 1,
-    metric: Metric = "gap",
-    **options: Unpack[RunOptions],
+    **options: Unpack[CompareOptions],
 ) -> Forecast:
     """The dry run of `compare`."""
-    settings, sides = _entrants(methods, llms, repeats, metric, options)
+    settings, sides, _ = _entrants(methods, options)
     return forecast_arms(source, out, model, _arms(sides), settings, add_baselines=False)
 
 
@@ -95,11 +96,10 @@ def _arms(sides: Sequence[Entrant]) -> list[Arm]:
     return [arm for side in sides for arm in side.arms]
 
 
-def _entrants(
-    methods: Sequence[PathLike], llms: Sequence[str] | None, repeats: int, metric: Metric, options: RunOptions
-) -> tuple[RunSettings, list[Entrant]]:
-    _Choices.checked({"repeats": repeats, "metric": metric}, "bad option")
-    settings = RunSettings.of({"normalise": False, **options})
+def _entrants(methods: Sequence[PathLike], options: CompareOptions) -> tuple[RunSettings, list[Entrant], Metric]:
+    given = given_options(options, CompareOptions)
+    choices = part(_Choices, given)
+    settings = RunSettings.of({"normalise": False} | {k: v for k, v in given.items() if k not in _Choices.model_fields})
     if not settings.each.call.score:
         raise InputError("a comparison needs the faithfulness scores")
     shared, sides = settings.each.llm, {}
@@ -107,16 +107,16 @@ def _entrants(
         if isinstance(method, str):
             sides[method] = [Arm(method, method, shared)]
             continue
-        for llm in llms or [shared.llm_name]:
-            name = f"{method.identity} with {llm}" if llms and len(llms) > 1 else method.identity
+        for llm in choices.llms or [shared.llm_name]:
+            name = f"{method.identity} with {llm}" if len(choices.llms) > 1 else method.identity
             sides[name] = []
-            for repeat in range(shared.repeat, shared.repeat + repeats):
+            for repeat in range(shared.repeat, shared.repeat + choices.repeats):
                 arm = Arm(name, method, shared.model_copy(update={"llm": llm, "repeat": repeat}))
                 # Stored under its signature, an edited scheme is a new method and not a conflict.
                 sides[name].append(Arm(f"{name} #{digest(arm.signature(settings.each))[:6]}", method, arm.llm))
     if len(sides) < 2:
         raise InputError("a comparison needs two different methods or LLMs: --method A,B or --llm X,Y")
-    return settings, [Entrant(name, arms) for name, arms in sides.items()]
+    return settings, [Entrant(name, arms) for name, arms in sides.items()], choices.metric
 
 
 class _Tally:

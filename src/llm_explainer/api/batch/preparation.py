@@ -4,7 +4,6 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from llm_explainer.api import methods as by_name
@@ -13,7 +12,7 @@ from llm_explainer.api.batch.options import RunSettings
 from llm_explainer.api.batch.plan import Aim, Arm
 from llm_explainer.api.explainer import name_of
 from llm_explainer.api.options import PathLike
-from llm_explainer.classifiers.loading import DEFAULT_MODEL, Model, load_classifier
+from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.probe import silent
 from llm_explainer.llm.budget import Budget
 from llm_explainer.llm.connect import LLM, connect
@@ -79,12 +78,7 @@ def prepare(
 ) -> Prepared:
     call, stop = settings.each.call, threading.Event()
     by_name.check_criteria([arm.method for arm in arms], call.criteria)
-    (call.progress or silent)("loading the classifier (a first use downloads it)")
-    model = DEFAULT_MODEL if model is None else model
-    load = partial(
-        load_classifier, model, device=settings.each.llm.device, precision=call.precision, labels=call.labels
-    )
-    address = settings.batch.scheduler
+    load, address = settings.each.loader(model), settings.batch.scheduler
     place = resources.enter_context(connect_cluster(address, load, stop)) if address else Local(load().for_threads())
 
     stored = _binding_facts(folder)

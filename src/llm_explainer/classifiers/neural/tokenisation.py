@@ -4,13 +4,11 @@ import copy
 import math
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from llm_explainer.classifiers.segmentation import Range, check_unit_count, segment
 from llm_explainer.core.errors import InputError
-from llm_explainer.core.example import NO_UNIT, ClassifierInfo, Example, Span, TextInput, UnitKind, Window
-
-_SEGMENTS: tuple[Literal[0, 1], ...] = (0, 1)
+from llm_explainer.core.example import NO_UNIT, SEGMENTS, ClassifierInfo, Example, Span, TextInput, UnitKind, Window
 
 
 @dataclass
@@ -39,7 +37,7 @@ class Tokeniser:
         read = whole if source.by_windows else self._truncated(whole, room)
         units: list[Span] = []
         unread: list[Span] = []
-        for number, text, tokens, kept in zip(_SEGMENTS, source.segments, whole, read, strict=False):
+        for number, text, tokens, kept in zip(SEGMENTS, source.segments, whole, read, strict=False):
             start = kept[0].start if kept[0] is not tokens[0] else 0
             end = kept[-1].end if kept[-1] is not tokens[-1] else len(text)
             ranges = _assign_units(text[start:end], start, kept, source.unit, first_number=len(units))

@@ -1,17 +1,21 @@
 """Calibration, fidelity curves, and the paper's figure 3."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.explanation import Explanation
 from llm_explainer.icu.data.cohort import HOURS
 from llm_explainer.icu.fidelity import COUNTS, SIDES
-from llm_explainer.icu.models.risk import RiskModel
 from llm_explainer.icu.report.tables import TOP, at, ranked
 from llm_explainer.icu.results import Results
 from llm_explainer.report.study import svg
 from llm_explainer.report.study.figures import Figure, Key, draw_series, style
 from llm_explainer.report.study.svg import Panel
+
+if TYPE_CHECKING:
+    from llm_explainer.icu.models.risk import RiskModel
 
 _COHORT, _STAY, _IMPORTANT = "#b9cfe3", "#222222", "#d55e00"
 _BINS = 10
@@ -49,7 +53,7 @@ def fidelity_curves(results: Results, model: str) -> Figure:
     )
 
 
-def stay(model: RiskModel, values: Floats, explanation: Explanation) -> Figure:
+def stay(model: "RiskModel", values: Floats, explanation: Explanation) -> Figure:
     attributes, spread = model.about.attributes, model.preparation.arrays["spread"]
     top = np.argsort(-ranked(explanation), kind="stable")[:TOP].tolist()
     panels, drawn = [], set()

@@ -3,14 +3,16 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llm_explainer.core.explanation import Explanation
 from llm_explainer.icu.data.cohort import Cohort
-from llm_explainer.icu.models.risk import RiskModel
 from llm_explainer.icu.report import figures, tables
 from llm_explainer.icu.results import Results
 from llm_explainer.report.study.page import write_page, write_parts
+
+if TYPE_CHECKING:
+    from llm_explainer.icu.models.risk import RiskModel
 
 _TEMPLATE = Path(__file__).with_name("page.html.j2")
 _OUTCOMES = {"hospital": "death in hospital", "days-2-7": "death on days 2 to 7"}
@@ -43,7 +45,7 @@ def write_study_report(folder: str | os.PathLike[str]) -> Path:
     return path
 
 
-def stay_lines(model: RiskModel, explanations: Sequence[Explanation]) -> list[str]:
+def stay_lines(model: "RiskModel", explanations: Sequence[Explanation]) -> list[str]:
     risk, about = explanations[0].probability, model.about
     side = "above" if risk >= about.prevalence else "below"
     lines = [
@@ -54,7 +56,11 @@ def stay_lines(model: RiskModel, explanations: Sequence[Explanation]) -> list[st
 
 
 def write_stay_report(
-    model: RiskModel, cohort: Cohort, stay: str | int, explanations: Sequence[Explanation], path: str | os.PathLike[str]
+    model: "RiskModel",
+    cohort: Cohort,
+    stay: str | int,
+    explanations: Sequence[Explanation],
+    path: str | os.PathLike[str],
 ) -> None:
     """Write one page with the top attributes and the paper's figure 3, for each explanation of the stay."""
     one = cohort.take([cohort.row_of(stay)])

@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from statistics import median
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from llm_explainer.core.explanation import Explanation
+from llm_explainer.faithfulness.discrimination import auprc, auroc
 from llm_explainer.faithfulness.statistics import interval_of
 from llm_explainer.icu.data.cohort import Cohort
-from llm_explainer.icu.fidelity import HEADLINE, SIDES, Fidelity, Trial, auprc, auroc
-from llm_explainer.icu.models.risk import RiskModel
+from llm_explainer.icu.fidelity import HEADLINE, SIDES, Fidelity, Trial
 from llm_explainer.icu.results import Explainer, Results
 from llm_explainer.report.study.gather import FLOOR
 from llm_explainer.report.study.tables import Table
 from llm_explainer.report.wording import with_interval
+
+if TYPE_CHECKING:
+    from llm_explainer.icu.models.risk import RiskModel
 
 TOP = 20
 _METRICS = {"auroc": "AUROC", "auprc": "AUPRC", "probability": "probability"}
@@ -126,7 +130,7 @@ def top_attributes(explanation: Explanation) -> Table:
     )
 
 
-def stay_fidelity(model: RiskModel, one: Cohort, explanations: Sequence[Explanation]) -> Table:
+def stay_fidelity(model: "RiskModel", one: Cohort, explanations: Sequence[Explanation]) -> Table:
     rows, seed = model.preparation(one), explanations[0].seed
     trial = Trial(model.log_odds, model.preparation, rows, model.about.prevalence, seed)
     found = {explanation.method: ranked(explanation) for explanation in explanations}

@@ -1,7 +1,6 @@
 """With gradients: optimising one strength per unit, through soft masks of its top k for many k."""
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit
 
 from llm_explainer.core.classifier import Floats
@@ -35,5 +34,7 @@ def descend(game: Game) -> Floats:
 
 
 def _soft_top(strengths: Floats, count: float) -> Floats:
+    from scipy.optimize import brentq
+
     level = brentq(lambda level: expit(strengths - level).sum() - count, strengths.min() - 30, strengths.max() + 30)
     return np.asarray(expit(strengths - level))

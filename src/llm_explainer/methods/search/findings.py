@@ -11,6 +11,7 @@ from llm_explainer.classifiers.passages import Passages, spelled
 from llm_explainer.core.classifier import Floats, Masks
 from llm_explainer.core.findings import Claim, Criterion, Direction, Edit, Findings
 from llm_explainer.core.probe import Probe
+from llm_explainer.faithfulness.curves import narrowed
 from llm_explainer.methods.search.claims import Hypothesis, criteria_naming, strongest_phrases, tested
 from llm_explainer.methods.search.game import Game
 from llm_explainer.methods.search.sentences import summary
@@ -32,12 +33,13 @@ def own_phrases(probe: Probe, passages: Passages, scores: Floats) -> list[Hypoth
 
 def find(
     probe: Probe,
+    passages: Passages,
     scores: Floats,
     hypotheses: Sequence[Hypothesis] = (),
     rewrites: Sequence[Edit] = (),
     criteria: Sequence[str] = (),
 ) -> Findings:
-    passages, game = Passages(probe.example), Game(probe, _CALLS_FOR_ENOUGH)
+    game = Game(probe, _CALLS_FOR_ENOUGH)
     kept = _enough(game, np.argsort(-game.side * scores, kind="stable"))
     everything = [_matched(h, passages, criteria) for h in (*hypotheses, *own_phrases(probe, passages, scores))]
     results = tested(probe, passages, everything)
@@ -96,9 +98,7 @@ def _enough(game: Game, order: np.ndarray) -> Masks | None:
         return np.asarray(ranks < 0)
     while high < game.size and not suffices(ranks < high):
         low, high = high, min(game.size, 3 * high)
-    while high - low > 1 and game.left:
-        middle = (low + high) // 2
-        low, high = (low, middle) if suffices(ranks < middle) else (middle, high)
+    high = narrowed(low, high, lambda count: suffices(ranks < count), lambda: game.left)
     kept: Masks = ranks < high
     for unit in order[:high][::-1]:
         if game.left and kept.sum() > 1 and suffices(fewer := kept & (ranks != ranks[unit])):

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from llm_explainer.core.classifier import Masks
-from llm_explainer.faithfulness.curves import Indices
+from llm_explainer.faithfulness.curves import Indices, narrowed
 from llm_explainer.methods.search.game import Game
 
 _AT_A_TIME, _CANDIDATES = 4, 12
@@ -22,10 +22,13 @@ def shorten_flip(game: Game, order: Indices, hinted: Masks | None = None) -> Ind
 
 def _halve(game: Game, ranks: Indices) -> None:
     known = game.smallest_flip()
-    low, high = 0, game.size if known is None else int(known.sum()) + 1
-    while high - low > 1 and game.left:
-        middle = max(low + 1, int(np.sqrt(max(low, 1) * high)))
-        low, high = (low, middle) if game.flips((ranks < middle)[None])[0] else (middle, high)
+    high = game.size if known is None else int(known.sum()) + 1
+    narrowed(0, high, lambda count: game.flips((ranks < count)[None])[0], lambda: game.left, _geometric_middle)
+
+
+def _geometric_middle(low: int, high: int) -> int:
+    """Most flips take few units."""
+    return max(low + 1, int(np.sqrt(max(low, 1) * high)))
 
 
 def _shrink(game: Game, removed: Masks, ranks: Indices, hinted: Masks | None) -> bool:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from llm_explainer.classifiers.passages import Passages
 from llm_explainer.core.classifier import Floats, Masks
 from llm_explainer.core.explanation import Attribution
 from llm_explainer.core.probe import Probe
@@ -24,7 +25,8 @@ def rank_search(probe: Probe, settings: MethodSettings) -> Attribution:
     game = Game(probe, settings.max_calls - reports * findings.CALLS)
     game.odds(probe.masks([range(game.size)]))
     scores = _search_few(game, settings.seed) if game.size <= FEW_UNITS else _search_many(game, settings.seed)
-    return Attribution(scores.tolist(), findings=findings.find(probe, scores) if reports else None)
+    found = findings.find(probe, Passages(probe.example), scores) if reports else None
+    return Attribution(scores.tolist(), findings=found)
 
 
 def refine(probe: Probe, scores: Floats, hints: Masks, calls: int, seed: int) -> Floats:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from scipy.signal import lfilter
 from threadpoolctl import ThreadpoolController
 
 from llm_explainer.core.classifier import Floats, Masks
@@ -28,6 +27,13 @@ def _one_thread() -> Iterator[None]:
     """The matrices are small, and BLAS threads that wait for more would take the cores from the classifier."""
     with _POOLS_TURN, _POOLS.limit(limits=1, user_api="blas"):
         yield
+
+
+def _fading(rows: Floats, gain: float = 1) -> Floats:
+    """Each value also counts at the later places of its row, less at each step."""
+    from scipy.signal import lfilter
+
+    return np.asarray(lfilter([gain], [1, -_NEIGHBOURS], rows))
 
 
 class Prior(NamedTuple):
@@ -84,7 +90,7 @@ class Surrogate:
     def plausible_effects(self, count: int, generator: np.random.Generator) -> Floats:
         """Draws from the posterior, by correcting draws from the prior."""
         own, common = generator.normal(size=(2, count, self._game.size))
-        drifting = lfilter([np.sqrt(1 - _NEIGHBOURS**2)], [1, -_NEIGHBOURS], common)
+        drifting = _fading(common, np.sqrt(1 - _NEIGHBOURS**2))
         prior = 2 * self._scale * (np.sqrt(1 - self._prior.kinship) * own + np.sqrt(self._prior.kinship) * drifting)
         prior += generator.normal(size=(count, 1)) * self._guess
         imagined = self._seen @ prior.T + np.linalg.cholesky(self._rest) @ generator.normal(
@@ -105,7 +111,7 @@ class Surrogate:
     def _covariance(self, rows: Floats) -> Floats:
         """Of the rows' sums with each effect. Two filters stand for a matrix of the units' number squared."""
         scaled = rows * self._scale
-        forwards, backwards = (lfilter([1], [1, -_NEIGHBOURS], part) for part in (scaled, scaled[:, ::-1]))
+        forwards, backwards = _fading(scaled), _fading(scaled[:, ::-1])
         related = scaled + self._prior.kinship * (forwards + backwards[:, ::-1] - 2 * scaled)
         alike = _ALIKE * rows.mean(axis=1, keepdims=True) / len(self._guess)
         return np.asarray(4 * related * self._scale + np.outer(rows @ self._guess, self._guess) + alike)

@@ -68,5 +68,5 @@ def _method(folder: RunFolder, document_id: str, outcome: Outcome) -> dict[str, 
             shown["summary"] = f"AOPC {wording.figure(scored.main.aopc)}, gap {wording.figure(scored.main.gap)}"
     exchanges = folder.transcript(document_id, outcome.method) if result is None or result.conversation else ()
     messages = [message for exchange in exchanges for message in (*exchange.adds, exchange.reply.message)]
-    turns = [[m.role, m.content + "".join(f"{c.name} {c.arguments}" for c in m.tool_calls)] for m in messages]
+    turns = [[message.role, message.shown] for message in messages]
     return {"name": outcome.method, "transcript": turns, **shown}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from llm_explainer.core.explanation import CURVE_POINTS, Curves
+from llm_explainer.faithfulness.discrimination import auroc
 from llm_explainer.faithfulness.statistics import Agreement, Interval, agreement
 from llm_explainer.report.study.gather import FLOOR, NORMALISED, Study, View
 from llm_explainer.report.study.verdict import costs
@@ -50,19 +51,13 @@ def sample(view: View, unit: str) -> Table:
         truth, chance, right = np.array(view.labelled).T
         of_the_truth = np.where(truth, chance, 1 - chance).clip(1e-15)
         rows += [("labelled documents", len(truth)), (f"labelled {view.target}", int(truth.sum()))]
-        rows += [("cross-entropy", -np.log(of_the_truth).mean()), ("AUROC", _auroc(truth, chance))]
+        rows.append(("cross-entropy", -np.log(of_the_truth).mean()))
+        rows.append(("AUROC", float(auroc(truth, chance)) if np.ptp(truth) else None))
         rows.append(("accuracy", right.mean()))
     note = (
         "Cross-entropy and AUROC are of the target against the rest." if view.labelled else "No document has a label."
     )
     return Table("sample", "The sample and the classifier", ["measure", "value"], rows, note)
-
-
-def _auroc(truth: Any, chance: Any) -> float | None:
-    from scipy.stats import mannwhitneyu
-
-    yes, no = chance[truth == 1], chance[truth == 0]
-    return float(mannwhitneyu(yes, no, method="asymptotic")[0] / len(yes) / len(no)) if len(yes) and len(no) else None
 
 
 def completeness(view: View) -> Table:

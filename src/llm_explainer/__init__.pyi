@@ -1,0 +1,13 @@
+from .api.batch.compare import compare as compare
+from .api.batch.dry_run import dry_run as dry_run
+from .api.batch.run import run as run
+from .api.explain import explain as explain
+from .api.explain import explain_each as explain_each
+from .api.explain import replay as replay
+from .classifiers.http.server import serve as serve
+from .classifiers.loading import load_classifier as load_classifier
+from .core.errors import BudgetError as BudgetError
+from .core.errors import ExplainerError as ExplainerError
+from .core.explanation import Explanation as Explanation
+from .report.study.build import write_report as write_report
+from .runs.stored import Run as Run
