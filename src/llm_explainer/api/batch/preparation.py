@@ -34,17 +34,12 @@ class Prepared:
     arms: list[Arm]
     aim: Aim
     facts: dict[str, Any]
+    concurrency: int
     stop: threading.Event
 
     @property
     def schemes(self) -> list[Arm]:
         return [arm for arm in self.arms if not isinstance(arm.method, str)]
-
-    @property
-    def concurrency(self) -> int:
-        """More than one at a time pays only while some wait for a remote LLM."""
-        remote = any(not arm.llm.is_embedded for arm in self.schemes)
-        return self.settings.batch.concurrency or (_CONVERSATIONS if remote else 1)
 
     def connect(self, budget: Budget, resources: ExitStack) -> dict[str, LLM]:
         pace, llms = Pace(self.settings.batch.rpm, self.settings.batch.tpm, self.stop), {}
@@ -79,7 +74,14 @@ def prepare(
     call, stop = settings.each.call, threading.Event()
     by_name.check_criteria([arm.method for arm in arms], call.criteria)
     load, address = settings.each.loader(model), settings.batch.scheduler
-    place = resources.enter_context(connect_cluster(address, load, stop)) if address else Local(load().for_threads())
+    # More than one at a time pays only while some wait for a remote LLM.
+    remote = any(not isinstance(arm.method, str) and not arm.llm.is_embedded for arm in arms)
+    concurrency = settings.batch.concurrency or (_CONVERSATIONS if remote else 1)
+    place: Local | Cluster
+    if address:
+        place = resources.enter_context(connect_cluster(address, load, stop))
+    else:
+        place = Local(load().for_threads() if concurrency > 1 else load())
 
     stored = _binding_facts(folder)
     aim = plan.take_aim(place.classifier, intake, arms, settings, stored.get("settings", {}).get("unit"))
@@ -96,7 +98,7 @@ def prepare(
         facts["sample"] = sampling.draw(intake, aim, place, size, seed, stored.get("sample"), progress)
         intake.keep_only(facts["sample"]["ids"], facts["sample"]["notes"])
     intake.map_labels(LabelMap(aim.info, aim.target, settings.input.label_map))
-    return Prepared(settings, intake, place, arms, aim, facts, stop)
+    return Prepared(settings, intake, place, arms, aim, facts, concurrency, stop)
 
 
 def _binding_facts(folder: RunFolder | None) -> Mapping[str, Any]:

@@ -13,6 +13,7 @@ from llm_explainer.api.batch.worker import Worker
 from llm_explainer.api.options import PathLike
 from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.errors import BudgetError, InputError
+from llm_explainer.core.openmp import release_helpers
 from llm_explainer.runs.cluster import Cluster
 from llm_explainer.runs.folder import RunFolder
 from llm_explainer.runs.intake import InputReport, Intake
@@ -79,6 +80,7 @@ def _work(prepared: Prepared, folder: RunFolder, ledger: Ledger, worker: Worker)
     # One thread more than there are conversations keeps the classifier busy while they all wait.
     spare = _TASKS_ON_A_CLUSTER if isinstance(prepared.place, Cluster) else int(prepared.concurrency > 1)
     tick()
+    release_helpers()
     cause = work_through(total, worker, prepared.concurrency + spare, prepared.stop, tick)
     tick()
     if isinstance(cause, BudgetError):

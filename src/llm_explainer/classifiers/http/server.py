@@ -9,6 +9,7 @@ from llm_explainer.classifiers.loading import DEFAULT_MODEL, Model, load_classif
 from llm_explainer.core.errors import InputError, first_line
 from llm_explainer.core.example import Precision
 from llm_explainer.core.hosts import is_loopback
+from llm_explainer.core.openmp import release_helpers
 
 _SHUTDOWN_SECONDS = 5
 
@@ -45,6 +46,7 @@ def serve(
         )
         info, address = classifier.info, f"[{host}]" if ":" in host else host
         ready(f"Serving {info.name} ({info.device}, {info.precision}) at http://{address}:{listener.getsockname()[1]}")
+        release_helpers()
         uvicorn.Server(config).run(sockets=[listener])
 
 
