@@ -5,16 +5,19 @@ import random
 import shutil
 import sqlite3
 import tomllib
+import tracemalloc
 import zlib
 from contextlib import closing, suppress
 
 import pytest
 import tiny
-from mock_openai import Response, careful_reply
+from mock_openai import Response, careful_reply, completion
+from pydantic import ValidationError
 
 import llm_explainer
 from llm_explainer import ExplainerError, Run, run, write_report
 from llm_explainer.core.errors import InputError, LLMError
+from llm_explainer.core.example import Window
 from llm_explainer.engine import sandbox
 from llm_explainer.llm import remote as remote_module
 
@@ -108,6 +111,38 @@ def test_an_endless_reply_is_refused(converse, server, monkeypatch):
     with pytest.raises(LLMError, match="more than 1,000 bytes"):
         converse()
     assert len(server.requests) == 1
+
+
+def test_only_the_start_of_an_endless_error_is_read(converse, server):
+    converse("good")  # so that no import is counted
+    content = b"no " * 20_000_000
+    server.behaviour = lambda body: Response(content, status=400)
+    tracemalloc.start()
+    try:
+        with pytest.raises(LLMError, match="HTTP 400: no no no"):
+            converse()
+        assert tracemalloc.get_traced_memory()[1] < len(content)
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_call_with_absurdly_many_lists_is_corrected(converse, server):
+    server.script.extend([None, completion(calls=[[[0]] * 50_001])])
+    assert converse("good film", context=10**6).conversation.faults["malformed_json"] == 1
+
+
+def test_a_million_faults_are_reported_as_one():
+    with pytest.raises(ValidationError) as caught:
+        Window(ids=["x"] * 10**6, type_ids=[0], owners=[0])
+    assert caught.value.error_count() == 1
+
+
+def test_a_cassette_cannot_multiply_its_messages(root, tmp_path):
+    data = json.loads((root / "cassettes/grounded.json").read_text())
+    data["exchanges"] += [data["exchanges"][-1] | {"keeps": 5000}] * 5000
+    (tmp_path / "tape.json").write_text(json.dumps(data))
+    with pytest.raises(InputError, match="more than 10,000,000 messages"):
+        llm_explainer.replay(tmp_path / "tape.json")
 
 
 def test_run_folders(remote, tmp_path):

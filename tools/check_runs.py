@@ -35,7 +35,7 @@ class Job:
         return command.start([*self._command, *flags])
 
     def finish(self, *flags):
-        output, self.code, self.megabytes, self.seconds = command.measured([*self._command, *flags])
+        output, _, self.code, self.megabytes, self.seconds = command.measured([*self._command, *flags])
         return json.loads(output or "null")
 
     def results(self):

@@ -1,32 +1,38 @@
 """Running `llm-explainer` as users do, from the folder in which `trivial:predict` is found."""
 
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
 
+_COMMAND, _FOLDER = [sys.executable, "-m", "llm_explainer"], Path(__file__).parent
 # A child's peak memory begins at its parent's size, so a small process stands between.
 _METER = """import resource, subprocess, sys
-code = subprocess.call(sys.argv[1:])
+resource.setrlimit(resource.RLIMIT_DATA, [int(sys.argv[1])] * 2)
+code = subprocess.call(["timeout", "-s", "KILL", *sys.argv[2:]])
 print("", code, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024, end="")"""
 
 
 class Measured(NamedTuple):
     output: str
+    errors: str
     code: int
     megabytes: int
     seconds: float
 
 
-def start(arguments, through=()):
-    command = [*through, sys.executable, "-m", "llm_explainer", *map(str, arguments)]
-    return subprocess.Popen(
-        command, cwd=Path(__file__).parent, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    )
+def start(arguments):
+    command = [*_COMMAND, *map(str, arguments)]
+    return subprocess.Popen(command, cwd=_FOLDER, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
 
 
-def measured(arguments):
+def measured(arguments, *, gigabytes=1000, seconds=0, standard_input=None):
+    """Within these caps; 0 seconds is none. `standard_input` is a file."""
+    command = [sys.executable, "-c", _METER, gigabytes * 10**9, seconds, *_COMMAND, *arguments]
     began = time.perf_counter()
-    output, code, megabytes = start(arguments, [sys.executable, "-c", _METER]).communicate()[0].rsplit(" ", 2)
-    return Measured(output, int(code), int(megabytes), time.perf_counter() - began)
+    with Path(standard_input or os.devnull).open() as given:
+        done = subprocess.run(list(map(str, command)), cwd=_FOLDER, stdin=given, capture_output=True, text=True)
+    output, code, megabytes = done.stdout.rsplit(" ", 2)
+    return Measured(output, done.stderr, int(code), int(megabytes), time.perf_counter() - began)

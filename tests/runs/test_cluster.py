@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 
 import pytest
 import tiny
@@ -30,3 +31,9 @@ def test_two_workers_give_the_local_results_although_one_is_killed(planted, remo
         assert result.scores == pytest.approx(expected.scores, abs=1e-5)
         assert result.faithfulness.masking.gap == pytest.approx(expected.faithfulness.masking.gap, abs=1e-5)
     assert not local
+
+
+def test_without_dask_the_error_gives_the_command_that_installs_it(cli, root, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    code, _, error = cli("run", root / "examples/reviews.csv", "--out", tmp_path, "--scheduler", "tcp://127.0.0.1:1")
+    assert (code, 'pip install "dask[distributed]' in error) == (2, True)

@@ -153,3 +153,21 @@ def test_the_users_labels_map_to_the_models(labels, theirs, ours):
 def test_ris_tags_survive_a_word_processor(tmp_path):
     (tmp_path / "a.ris").write_text("TY  - JOUR\nTI  – A trial\nAB\xa0\xa0-\xa0It worked.\nER  -\n", encoding="utf-8")
     assert [document.text for document in Intake(tmp_path / "a.ris", InputSettings())] == ["A trial\n\nIt worked."]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "cause"),
+    [
+        ("a.json", "[\n", "save it as JSON Lines"),
+        ("a.ris", "TY  - JOUR\nAB  - a\n", "line 1: the record is longer than 100 characters"),
+        ("a.nbib", "PMID- 1\nAB  - a\n", "line 1: the record is longer than 100 characters"),
+        ("folder/a.txt", "", "a.txt is longer than 100 characters"),
+    ],
+)
+def test_short_lines_do_not_add_up_without_limit(tmp_path, monkeypatch, name, start, cause):
+    for limit in ("tables.MAX_LIST_CHARACTERS", "tables.MAX_LINE_CHARACTERS", "references.MAX_LINE_CHARACTERS"):
+        monkeypatch.setattr(f"llm_explainer.runs.readers.{limit}", 100)
+    (tmp_path / "folder").mkdir()
+    (tmp_path / name).write_text(start + "      more\n" * 20)
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path / name.partition("/")[0])

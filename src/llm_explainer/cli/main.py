@@ -46,6 +46,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return error.exit_code
+    except MemoryError:
+        print("error: out of memory; finished results and paid replies are kept", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("interrupted; finished results and paid replies are kept", file=sys.stderr)
         return INTERRUPTED

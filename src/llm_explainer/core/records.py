@@ -9,15 +9,28 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError
 
 from llm_explainer.core.errors import InputError, StorageError, first_line
 
 MAX_FILE_BYTES = 1_000_000
 
 
+def _stop_at_first_fault(schema: Any) -> None:
+    """Only the first is shown, and listing each of a million faulty items would take gigabytes."""
+    if isinstance(schema, dict) and schema.get("type") in ("list", "tuple", "dict"):
+        schema["fail_fast"] = True
+    for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        _stop_at_first_fault(part)
+
+
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        _stop_at_first_fault(schema := handler(source))
+        return schema
 
     @classmethod
     def checked(cls, data: Any, source: str) -> Self:

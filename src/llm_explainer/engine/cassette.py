@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field, JsonValue
 
+from llm_explainer.classifiers.segmentation import check_unit_count
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.example import Example
 from llm_explainer.core.records import Record, read_json, replacing
@@ -15,6 +16,7 @@ from llm_explainer.llm.chat import Demands, Message, Reply, Request, shared_leng
 
 FORMAT = 1
 MAX_CASSETTE_BYTES = 200_000_000
+MAX_MESSAGES = 10_000_000  # in all requests together, each of which repeats the one before
 
 _NUMBER_LIST = re.compile(r"\[\n[-\d.e+,\s]+\]")
 _SPAN = re.compile(r'\{\n\s+"text": .*,\n\s+"start": \d+,\n\s+"end": \d+(,\n\s+"segment": 1)?\n\s+\}')
@@ -50,7 +52,11 @@ class Cassette(Record):
             data["exchanges"] = _map_contents(data.get("exchanges"), "\n".join)
         except (TypeError, RecursionError):
             raise InputError(f"{path}: a message's content must be a list of lines") from None
-        return cls.checked(data, str(path))
+        cassette = cls.checked(data, str(path))
+        check_unit_count(len(cassette.example.units), cassette.example.source.unit)
+        if sum(exchange.keeps for exchange in cassette.exchanges) > MAX_MESSAGES:
+            raise InputError(f"the requests in {path} hold more than {MAX_MESSAGES:,} messages")
+        return cassette
 
     def save(self, path: Path) -> None:
         data = self.model_dump(mode="json", exclude_defaults=True)

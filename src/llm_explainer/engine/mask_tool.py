@@ -11,6 +11,7 @@ from llm_explainer.engine.forms import strict_object
 from llm_explainer.llm.chat import Message, Tool, ToolCall
 
 NAME = "mask_and_predict"
+_MOST_ENTRIES = 50_000  # more than any step's max_tokens allows, and each would be answered
 
 _REASONS = {
     "bad_index": "indices must be whole numbers from 0 to {last}, at least one",
@@ -56,7 +57,8 @@ def answer_calls(dialogue: Dialogue, message: Message, *, room: int, singles: bo
 def listed(dialogue: Dialogue, call: ToolCall, key: str, example: str) -> list[Any] | None:
     """The list that the call holds under `key`. If there is none, the call has been answered."""
     with suppress(ValueError, LookupError, TypeError, RecursionError):
-        if call.name == NAME and isinstance(entries := json.loads(call.arguments)[key], list):
+        entries = json.loads(call.arguments)[key]
+        if call.name == NAME and isinstance(entries, list) and len(entries) <= _MOST_ENTRIES:
             return entries
     dialogue.faults["malformed_json" if call.name == NAME else "unknown_tool"] += 1
     dialogue.answer_call(call.id, f"Not run: call {NAME} with JSON like {example}.")

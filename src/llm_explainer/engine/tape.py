@@ -129,10 +129,10 @@ class Player(Classifier):
             if recorded == request:
                 self._played.append(self._unplayed.pop(number))
                 return reply
-        asked = _lines(request)
-        others = [_lines(recorded) for recorded, _ in self._unplayed or self._played]
-        closest = max(others, key=lambda lines: shared_length(lines, asked), default=[])
-        raise self.mismatch(f"request {len(self._played) + 1} to the LLM differs", closest, asked)
+        others = (recorded for recorded, _ in self._unplayed or self._played)
+        closest = max(others, key=lambda other: shared_length(other.messages, request.messages), default=None)
+        what = f"request {len(self._played) + 1} to the LLM differs"
+        raise self.mismatch(what, _lines(closest) if closest else [], _lines(request))
 
 
 def _split(example: Example, answers: Floats) -> tuple[Floats, Floats]:

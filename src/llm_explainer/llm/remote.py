@@ -1,7 +1,9 @@
 """OpenAI, or any server that speaks its API, through the OpenAI SDK."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from llm_explainer.core.errors import AccountError, LLMError, first_line
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 MAX_REPLY_BYTES = 16_000_000
 _CONNECT_SECONDS = 10
+_ERROR_CHUNKS = 32  # of up to 64 kB
 _HARMLESS_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type"}
 
 
@@ -114,7 +117,16 @@ class RemoteModel:
             max_retries=0,  # the SDK's own retries would be invisible to the budget
             timeout=httpx2.Timeout(self.timeout, connect=_CONNECT_SECONDS),
             http_client=httpx2.Client(
-                event_hooks={"request": [] if where.is_openai else [send_only_our_key]},
+                event_hooks={"request": [] if where.is_openai else [send_only_our_key], "response": [_shorten_error]},
                 trust_env=not is_loopback(httpx2.URL(where.url).host),
             ),
         )
+
+
+def _shorten_error(response: "httpx2.Response") -> None:
+    """The SDK reads an error's body to its end, however long, and we quote only its start."""
+    import httpx2
+
+    if not response.is_success and isinstance(response.stream, httpx2.SyncByteStream):
+        with closing(response.stream) as stream:
+            response.stream = httpx2.ByteStream(b"".join(islice(stream, _ERROR_CHUNKS)))

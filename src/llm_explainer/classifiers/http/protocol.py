@@ -17,9 +17,8 @@ MAX_WAITING = 64
 
 Index = Annotated[StrictInt, Field(ge=0, lt=MAX_UNITS)]
 Weight = Annotated[float, Field(ge=0, le=1)]
-# Validation stops at the first fault, so that a long list of them is refused as quickly as one.
-Indices = Annotated[list[Index], Field(max_length=MAX_UNITS, fail_fast=True)]
-Weights = Annotated[list[Weight], Field(max_length=MAX_UNITS, fail_fast=True)]
+Indices = Annotated[list[Index], Field(max_length=MAX_UNITS)]
+Weights = Annotated[list[Weight], Field(max_length=MAX_UNITS)]
 
 
 def identity(info: ClassifierInfo) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from llm_explainer.core.errors import InputError
 from llm_explainer.runs.readers.columns import Named, Table, chosen_names
-from llm_explainer.runs.readers.tables import Lines
+from llm_explainer.runs.readers.tables import MAX_LINE_CHARACTERS, Lines
 
 RIS_START, MEDLINE_START = re.compile(r"TY  -"), re.compile(r"PMID-")
 _TAG = re.compile(r"^([A-Z][A-Z\d])[ \xa0]{2}[-–](?:[ \xa0]|$)")  # as word processors and web pages leave it
@@ -27,7 +27,7 @@ def read_ris(path: Path, lines: Lines, named: Named) -> Table:
     parser = rispy.RisParser(mapping={tag: tag for tag in tags}, list_tags=tags, skip_unknown_tags=True)
 
     def records() -> Iterator[tuple[str, dict[str, Any]]]:
-        for place, record in _split(lines(), RIS_START):
+        for place, record in _split(path, lines(), RIS_START):
             if not any(line.startswith("ER  -") for line in record):
                 raise InputError(f"{path}, {place}: the record has no ER line; the file may be cut short")
             yield place, parser.parse_lines(iter(record))[0]
@@ -39,7 +39,7 @@ def read_medline(path: Path, lines: Lines, named: Named) -> Table:
     from Bio import Medline
 
     def records() -> Iterator[tuple[str, dict[str, Any]]]:
-        for place, record in _split(lines(), MEDLINE_START):
+        for place, record in _split(path, lines(), MEDLINE_START):
             if stray := next((line for line in record if line[4:5] != "-" and not line.startswith(" " * 6)), None):
                 raise InputError(f"{path}, record at {place}: {stray[:40]!r} is neither a tag nor indented")
             yield place, Medline.read(iter(record))
@@ -47,9 +47,9 @@ def read_medline(path: Path, lines: Lines, named: Named) -> Table:
     return _table(records(), _MEDLINE, named)
 
 
-def _split(lines: Iterable[str], start: re.Pattern[str]) -> Iterator[tuple[str, list[str]]]:
+def _split(path: Path, lines: Iterable[str], start: re.Pattern[str]) -> Iterator[tuple[str, list[str]]]:
     """One record's lines at a time, so that a large export is never whole in memory."""
-    place = ""
+    place, length = "", 0
     record: list[str] = []
     for number, line in enumerate(lines, 1):
         line = line.lstrip("\ufeff").rstrip()  # joined exports have a byte-order mark at each seam
@@ -57,8 +57,10 @@ def _split(lines: Iterable[str], start: re.Pattern[str]) -> Iterator[tuple[str, 
         if start.match(line):
             if record:
                 yield place, record
-            place, record = f"line {number}", [line]
+            place, record, length = f"line {number}", [line], 0
         elif record and line:
+            if (length := length + len(line)) > MAX_LINE_CHARACTERS:
+                raise InputError(f"{path}, {place}: the record is longer than {MAX_LINE_CHARACTERS:,} characters")
             record.append(line)
     if record:
         yield place, record

@@ -68,11 +68,16 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
+def _whole(path: Path, encoding: str) -> str:
+    limit = tables.MAX_LINE_CHARACTERS
+    return tables.joined(_lines(path, encoding), limit, f"{path} is longer than {limit:,} characters")
+
+
 def _read_folder(folder: Path, encoding: str) -> Table:
     """A document per text file. The subfolder that holds it is its label."""
     names = sorted(file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
     names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
     texts = [name for name in names if name.suffix.lower() in _TEXTS]
-    rows = ((str(n), [n.as_posix(), "".join(_lines(folder / n, encoding)), n.parent.name]) for n in texts)
+    rows = ((str(n), [n.as_posix(), _whole(folder / n, encoding), n.parent.name]) for n in texts)
     others = len(names) - len(texts)
     return Table(["id", "text", "label"], rows, [f"{others} files that are not .txt or .md left out"] if others else [])

@@ -14,10 +14,20 @@ from llm_explainer.core.errors import InputError, first_line
 from llm_explainer.runs.readers.columns import Named, Table, plain, recognised
 
 HEADER_WITHIN = 30  # rows
-MAX_LINE_CHARACTERS = 20_000_000
+MAX_LINE_CHARACTERS = 20_000_000  # also of a cell, a reference and a text file
+MAX_LIST_CHARACTERS = 500_000_000
 MAX_UNPACKED_BYTES = 2_000_000_000
 
 Lines = Callable[[], Iterator[str]]  # reads the file again each time
+
+
+def joined(lines: Iterable[str], limit: int, refusal: str) -> str:
+    kept, length = [], 0
+    for line in lines:
+        if (length := length + len(line)) > limit:
+            raise InputError(refusal)
+        kept.append(line)
+    return "".join(kept)
 
 
 def _header(rows: Sequence[Sequence[Any]], named: Named) -> tuple[tuple[int, int], int]:
@@ -105,7 +115,8 @@ def read_json_lines(path: Path, lines: Lines) -> Table:
         return ((f"line {n}", parsed(line, f"line {n}")) for n, line in enumerate(lines(), 1) if line.strip())
 
     if next(filter(str.strip, lines()), "").lstrip().startswith("["):
-        return from_records(parsed("".join(lines()), "as one list"), str(path))
+        refusal = f"{path} is one list of more than {MAX_LIST_CHARACTERS:,} characters; save it as JSON Lines"
+        return from_records(parsed(joined(lines(), MAX_LIST_CHARACTERS, refusal), "as one list"), str(path))
     return _from_places(records, str(path))
 
 
