@@ -3,6 +3,7 @@
 import gc
 import logging
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -74,11 +75,16 @@ def test_a_seed_decides_all_and_the_caller_is_left_as_found(method, saved):
     assert method(text, pipeline, seed=5, cache=False).scores == first.scores
 
 
-def test_explanations_leave_nothing_behind(method, planted, server):
+def test_a_thousand_explanations_leave_nothing_behind(converse, planted, server):
     def held_after(numbers):
         for number in numbers:
-            method(f"good {number}", planted)
-        server.requests.clear(), server.headers.clear(), gc.collect()
-        return len(gc.get_objects())
+            converse(
+                f"good {number}", EVERY[number % len(EVERY)], planted, max_calls=8, ig_steps=2, score=number % 5 < 1
+            )
+        server.requests.clear(), server.headers.clear(), server._count.cache_clear(), gc.collect()
+        return np.array([len(gc.get_objects()), sys.getallocatedblocks()])
 
-    assert -held_after(range(5)) + held_after(range(5, 15)) < 300
+    # Fewer than one for each explanation of any one method, once the bounded caches have filled.
+    objects, blocks = -held_after(range(280)) + held_after(range(280, 1000))
+    assert objects < 80
+    assert blocks < 720

@@ -1,6 +1,7 @@
 """What a command loads, compiles and leaves running, each in a process of its own."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -45,3 +46,18 @@ time.sleep(0.2)
 print(before - len(os.listdir("/proc/self/task")), torch.ones(10**6).sum().item())
 """
     assert printed(code, OMP_NUM_THREADS="2") == ["1", "1000000.0"]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="glibc's heap")
+def test_holes_in_the_heap_go_back_to_the_system():
+    code = """
+from llm_explainer.classifiers.neural.heap import trim_now_and_then
+def pages():
+    return int(open("/proc/self/statm").read().split()[1])
+blocks = [b"x" * size for _ in range(2000) for size in (100_000, 1000)]
+del blocks[::2]
+before = pages()
+trim_now_and_then()
+print(pages() / before)
+"""
+    assert float(printed(code)[0]) < 0.5

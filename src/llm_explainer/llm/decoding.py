@@ -10,6 +10,7 @@ import torch
 from transformers import AutoModelForCausalLM, DynamicCache
 
 from llm_explainer.classifiers.neural.dense import DenseLayers
+from llm_explainer.classifiers.neural.heap import trim_now_and_then
 from llm_explainer.classifiers.pretrained import choose_device, loading
 from llm_explainer.core.errors import LLMError
 from llm_explainer.llm.chat import Pieces, shared_length
@@ -31,6 +32,7 @@ class Decoder:
 
     def write(self, prompt: list[int], pieces: Pieces, max_tokens: int) -> tuple[str, int, bool]:
         """The reply, its length in tokens, and whether it ended within `max_tokens`."""
+        trim_now_and_then()
         ids, end, finished = list(prompt), len(prompt) + max_tokens, True
         with (
             suppress(StopIteration),

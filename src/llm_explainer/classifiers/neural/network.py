@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from llm_explainer.classifiers.neural.dense import DTYPES
+from llm_explainer.classifiers.neural.heap import trim_now_and_then
 from llm_explainer.classifiers.neural.passes import Pass, Plain, Shortcuts
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.errors import ClassifierError
@@ -93,6 +94,7 @@ class Network:
 
     def _in_batches(self, lengths: list[int], run: Callable[[slice], Floats]) -> Floats:
         """A batch that runs out of memory is halved, and so are all later ones."""
+        trim_now_and_then()
         answers, start = [], 0
         with self._lock:
             while start < len(lengths):
