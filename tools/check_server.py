@@ -24,13 +24,13 @@ BAD_BODIES = [b"{", b"[]", b'{"source": {"text": ""}}', b'{"source": {"text": "a
 def speed_ratio(local, url, texts, method):
     """In-process time over the time of eight clients, for the same explanations."""
 
-    def run(model, clients):
+    def run(model, each):
         start = time.perf_counter()
-        with ThreadPoolExecutor(clients) as pool:
-            list(pool.map(lambda text: explain(text, model, method, unit="token", score=False), texts))
+        list(each(lambda text: explain(text, model, method, unit="token", score=False), texts))
         return time.perf_counter() - start
 
-    return median(run(local, 1) / run(url, 8) for _ in range(3))
+    with ThreadPoolExecutor(8) as clients:  # the local model stays on this thread, where torch is fastest
+        return median(run(local, map) / run(url, clients.map) for _ in range(3))
 
 
 def stress(local, url, examples, seconds):
