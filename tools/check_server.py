@@ -4,8 +4,6 @@ import argparse
 import json
 import random
 import socket
-import subprocess
-import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +11,7 @@ from statistics import median
 
 import httpx2
 import numpy as np
+from command import serving
 from corpus import nearest, read_texts
 from provenance import fill_in, save_baseline, table
 
@@ -78,17 +77,13 @@ def main():
     parser.add_argument("--tokens", type=int, default=30)
     parser.add_argument("--seconds", type=float, default=60)
     given = parser.parse_args()
-    command = [sys.executable, "-m", "llm_explainer", "serve", "--model", given.model, "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            url, local = server.stderr.readline().split()[-1], load_classifier(given.model)
-            examples = nearest(local, read_texts(given.texts), given.tokens, 40)
-            texts = [example.source.text for example in examples[:8]]
-            ratios = {method: speed_ratio(local, url, texts, method) for method in ("occlusion", "ig")}
-            tally = stress(local, url, examples, given.seconds)
-        finally:
-            server.terminate()
-        tally["lines logged"] = len(server.stderr.readlines())
+    with serving(given.model) as (url, logged):
+        local = load_classifier(given.model)
+        examples = nearest(local, read_texts(given.texts), given.tokens, 40)
+        texts = [example.source.text for example in examples[:8]]
+        ratios = {method: speed_ratio(local, url, texts, method) for method in ("occlusion", "ig")}
+        tally = stress(local, url, examples, given.seconds)
+    tally["lines logged"] = len(logged)
     row = [*(f"{ratio:.2f}x" for ratio in ratios.values()), ", ".join(f"{n:,} {kind}" for kind, n in tally.items())]
     header = [*(f"{method}, 8 clients against in-process" for method in ratios), f"32 clients for {given.seconds:g} s"]
     fill_in(

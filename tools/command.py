@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,18 @@ class Measured(NamedTuple):
 def start(arguments):
     command = [*_COMMAND, *map(str, arguments)]
     return subprocess.Popen(command, cwd=_FOLDER, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+
+
+@contextmanager
+def serving(model):
+    """A server's address, and a list that holds what it logged once it has ended."""
+    command, logged = [*_COMMAND, "serve", "--model", model, "--port", "0"], []
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stderr.readline().split()[-1], logged
+        finally:
+            server.terminate()
+        logged += server.stderr.readlines()
 
 
 def measured(arguments, *, gigabytes=1000, seconds=0, standard_input=None):

@@ -5,11 +5,8 @@ Run it on a quiet machine, with the models already downloaded.
 
 import argparse
 import csv
-import signal
-import socket
 import tempfile
 import time
-from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
 from timeit import timeit
@@ -88,24 +85,6 @@ def sizeless_jobs(folder):
     )
 
 
-@contextmanager
-def serving(model):
-    """Its address, and the seconds until it answered."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    start, server = time.perf_counter(), command.start(["serve", "--model", model, "--port", port])
-    try:
-        while server.poll() is None:
-            with suppress(httpx2.ConnectError):
-                httpx2.get(f"http://127.0.0.1:{port}/health", timeout=60, trust_env=False)
-                break
-            time.sleep(0.05)
-        yield f"http://127.0.0.1:{port}", time.perf_counter() - start
-    finally:
-        server.send_signal(signal.SIGINT)
-        server.wait()
-
-
 def timed(jobs):
     for name, arguments, twin in jobs:
         done = command.measured(arguments)
@@ -129,7 +108,10 @@ def main():
     model, reviews = str(given.model.resolve()), read_texts(given.reviews)
     abstract = sorted(abstracts := read_texts(given.abstracts), key=len)[len(abstracts) // 2]
     sizes = [(SHORT, FEW, "synthetic"), (abstract, MANY, given.physionet.resolve())]
-    with tempfile.TemporaryDirectory() as scratch, serving(model) as (address, ready):
+    start = time.perf_counter()
+    with tempfile.TemporaryDirectory() as scratch, command.serving(model) as (address, _):
+        httpx2.get(f"{address}/health", timeout=60, trust_env=False).raise_for_status()
+        ready = time.perf_counter() - start
 
         def jobs(text, count, data):
             folder = Path(tempfile.mkdtemp(dir=scratch))
