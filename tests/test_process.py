@@ -45,7 +45,8 @@ release_helpers()
 time.sleep(0.2)
 print(before - len(os.listdir("/proc/self/task")), torch.ones(10**6).sum().item())
 """
-    assert printed(code, OMP_NUM_THREADS="2") == ["1", "1000000.0"]
+    # torch obeys MKL's variable first, and a Dask cluster in an earlier test leaves that at 1.
+    assert printed(code, OMP_NUM_THREADS="2", MKL_NUM_THREADS="2") == ["1", "1000000.0"]
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="glibc's heap")
