@@ -15,7 +15,8 @@ from mock_openai import MockOpenAI
 
 from llm_explainer import explain
 from llm_explainer.cli.main import main
-from llm_explainer.llm import retry, tokens
+from llm_explainer.llm import tokens
+from llm_explainer.metering import pacing, retry
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it, as would its children
 pytest_plugins = ["pytester"]
@@ -64,6 +65,7 @@ def waits(monkeypatch):
     """The pauses between attempts, which are noted instead of taken."""
     noted = []
     monkeypatch.setattr(retry, "pause", lambda seconds, stop: noted.append(seconds))
+    monkeypatch.setattr(pacing.Pace, "hold", lambda pace, seconds: None)
     return noted
 
 

@@ -13,9 +13,9 @@ import transformers as hf
 from scipy.special import expit
 
 from llm_explainer import explain
-from llm_explainer.methods.registry import METHODS
+from llm_explainer.explainers.registry import ALGORITHMS
 
-EVERY = [*METHODS, "grounded", "paper-token"]
+EVERY = [*ALGORITHMS, "grounded", "paper-token"]
 UNSIGNED = ("attention", "random")
 WORDS = ["Unblinded", "double-blind", "p<0.05", "don't", "👩‍🔬", "好", "سلام", "ﬁlm"]
 

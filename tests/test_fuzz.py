@@ -18,7 +18,7 @@ import llm_explainer
 from llm_explainer import ExplainerError, Run, run, write_report
 from llm_explainer.core.errors import InputError, LLMError
 from llm_explainer.core.example import Window
-from llm_explainer.engine import sandbox
+from llm_explainer.explainers.schemes import sandbox
 from llm_explainer.llm import remote as remote_module
 
 JUNK = [None, True, -1, 0, 10**30, 1e308, "", "x", "\ud83d", "../x", [], [[]], [-1, 99], {}, {"a": 1}]

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 import tiny
+from llm_explainer.methods import registry
 
 from llm_explainer import Run, explain
-from llm_explainer.methods import registry
 
 
 @pytest.fixture
@@ -68,6 +68,6 @@ def test_the_notebook(follow, saved):
 
 
 def test_adding_a_method(follow, monkeypatch):
-    monkeypatch.setitem(registry.METHODS, "alone", None)
+    monkeypatch.setitem(registry.ALGORITHMS, "alone", None)
     follow("architecture.md", vars(registry) | {"np": __import__("numpy")})
     assert explain("good plot", tiny.sentiment, "alone", target=1).scores == pytest.approx([2, 0])

@@ -38,7 +38,7 @@ print(len(compiled.buffer), hasattr(shap.explainers._partition.lower_credit, "py
 def test_idle_openmp_helpers_end_and_torch_goes_on():
     code = """
 import os, time, torch
-from llm_explainer.core.openmp import release_helpers
+from llm_explainer.inference.openmp import release_helpers
 torch.ones(10**6).sum()
 before = len(os.listdir("/proc/self/task"))
 release_helpers()
@@ -52,7 +52,7 @@ print(before - len(os.listdir("/proc/self/task")), torch.ones(10**6).sum().item(
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="glibc's heap")
 def test_holes_in_the_heap_go_back_to_the_system():
     code = """
-from llm_explainer.classifiers.neural.heap import trim_now_and_then
+from llm_explainer.inference.heap import trim_now_and_then
 def pages():
     return int(open("/proc/self/statm").read().split()[1])
 blocks = [b"x" * size for _ in range(2000) for size in (100_000, 1000)]

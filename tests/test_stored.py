@@ -1,5 +1,6 @@
 """What each release stored still opens whole. tools/store_samples.py made the samples, with that release."""
 
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -7,11 +8,14 @@ from pathlib import Path
 import pytest
 import trivial
 
-from llm_explainer import Run, icu, replay, run, write_report
+from llm_explainer import Explanation, Run, compare, icu, replay, run, write_report
+from llm_explainer.core.versions import revised
 from llm_explainer.icu.results import Results
 
+STORED = Path(__file__).with_name("stored")
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda folder: folder.name)
+
+@pytest.fixture(params=sorted(STORED.iterdir()), ids=lambda folder: folder.name)
 def stored(request, tmp_path):
     return Path(shutil.copytree(request.param, tmp_path / "stored"))
 
@@ -47,6 +51,31 @@ def test_a_cache_answers_every_request_again(stored, expected, tmp_path):
 def test_a_cassette_replays(stored, expected):
     for result, scores in zip(replay(stored / "cassette.json"), expected["cassette"], strict=True):
         assert result.scores == pytest.approx(scores, abs=1e-6)
+
+
+@pytest.mark.parametrize("sample", sorted(STORED.glob("*/*.json.gz")), ids=lambda path: path.name)
+def test_unchanged_code_gives_each_recorded_result_whole(sample, tmp_path):
+    """If this fails after a change to a method or the scorer, raise that version."""
+    stored = json.loads(gzip.decompress(sample.read_bytes()))
+    (tmp_path / "tape.json").write_text(stored["cassette"])
+    for then, now in zip(
+        map(Explanation.model_validate, stored["results"]), replay(tmp_path / "tape.json"), strict=True
+    ):
+        if not revised(now.versions):
+            assert (now.scores, now.rebuilt) == (pytest.approx(then.scores, abs=1e-6), False)
+            assert (now.classifier_calls, now.usd) == (then.classifier_calls, then.usd)
+            assert (now.findings and now.findings.summary) == (then.findings and then.findings.summary)
+        if not revised(now.versions | {"scorer": now.faithfulness.version}):
+            assert (now.faithfulness.main, now.faithfulness.rebuilt) == (then.faithfulness.main, False)
+            assert now.faithfulness.random_floor == then.faithfulness.random_floor
+
+
+@pytest.mark.parametrize("sample", sorted(STORED.glob("*/comparison")), ids=lambda path: path.parent.name)
+def test_a_comparison_is_not_run_again(sample, tmp_path):
+    call = json.loads(sample.with_name("expected.json").read_text())["call"]
+    out = shutil.copytree(sample, tmp_path / "comparison")
+    result = compare(call["texts"][:1], out, trivial.predict, call["methods"], max_cost=0, **call["llm"])
+    assert ([standing.value.n for standing in result.standings], len(Run.open(out).to_dataframe())) == ([1, 1], 2)
 
 
 def test_an_icu_model_predicts_as_it_did(stored, expected):

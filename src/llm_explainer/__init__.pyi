@@ -1,6 +1,6 @@
-from .api.batch.compare import compare as compare
-from .api.batch.dry_run import dry_run as dry_run
-from .api.batch.run import run as run
+from .api.batch import compare as compare
+from .api.batch import dry_run as dry_run
+from .api.batch import run as run
 from .api.explain import explain as explain
 from .api.explain import explain_each as explain_each
 from .api.explain import replay as replay

@@ -16,7 +16,7 @@ from llm_explainer import explain, explain_each, load_classifier, serve
 from llm_explainer.classifiers.http import client, protocol
 from llm_explainer.classifiers.http.app import create_app
 from llm_explainer.core.errors import ClassifierError, InputError
-from llm_explainer.methods.registry import METHODS
+from llm_explainer.explainers.registry import ALGORITHMS
 
 SOURCE = {"source": {"text": "good film"}}
 
@@ -56,7 +56,7 @@ def until(condition):
     ("text", "options"), [(tiny.TEXT, {"pair": "好 [MASK]"}), ("good film " * 55, {"windows": True})]
 )
 def test_every_method_gives_the_local_result(url, saved, text, options):
-    remote, local = (explain_each(text, model, list(METHODS), max_calls=20, **options) for model in (url, saved()))
+    remote, local = (explain_each(text, model, list(ALGORITHMS), max_calls=20, **options) for model in (url, saved()))
     for served, own in zip(remote, local, strict=True):
         assert served.scores == pytest.approx(own.scores, abs=1e-5)
         assert dict(served.faithfulness.masking) == pytest.approx(dict(own.faithfulness.masking), abs=1e-5)

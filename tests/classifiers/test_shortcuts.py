@@ -9,13 +9,14 @@ import tiny
 import torch
 
 from llm_explainer import explain, explain_each, load_classifier
-from llm_explainer.classifiers.neural import dense, encoder
+from llm_explainer.classifiers.neural import encoder
 from llm_explainer.classifiers.neural.checkpoint import open_checkpoint
 from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
 from llm_explainer.classifiers.neural.passes import FastProducts
 from llm_explainer.core.errors import ClassifierError, InputError
 from llm_explainer.core.example import TextInput
 from llm_explainer.core.probe import Probe
+from llm_explainer.inference import dense
 
 
 def fresh(folder, precision="fp32", plain=False):

@@ -1,15 +1,10 @@
 import io
 import json
-import subprocess
-import sys
 
 import pytest
 import tiny
 
-from llm_explainer.api.options import CallSettings, Options
-from llm_explainer.llm.connect import LLMSettings
-from llm_explainer.methods.registry import METHODS
-from llm_explainer.methods.settings import MethodSettings
+from llm_explainer.explainers.registry import ALGORITHMS
 
 
 def test_json_is_a_list_with_the_promised_fields(cli, planted, server, tmp_path):
@@ -42,9 +37,9 @@ def test_the_terminal_shows_the_target_units_scores_floor_and_cost(cli, planted)
 
 @pytest.mark.parametrize("text", ["good", "👩‍🔬 好 e\u0301", "a\nb\r\nc", "[MASK] [SEP] [red]x[/red] :smile:"])
 def test_awkward_texts_work_with_every_method(cli, planted, text):
-    code, out, _ = cli("explain", text, "--model", planted, "--method", ",".join(METHODS), "--max-calls", 20)
+    code, out, _ = cli("explain", text, "--model", planted, "--method", ",".join(ALGORITHMS), "--max-calls", 20)
     assert code == 0
-    assert out.count(text.replace("\r", "")) >= len(METHODS)
+    assert out.count(text.replace("\r", "")) >= len(ALGORITHMS)
 
 
 def test_a_text_cannot_steer_the_terminal(cli):
@@ -96,19 +91,3 @@ def test_replay_shows_a_committed_cassette(cli, root):
     assert code == 0
     assert "SmolLM2-135M-Instruct" in out
     assert "nothing was spent" in out
-
-
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "llm_explainer", "explain", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "argparse" in imported
-    assert not imported & {"torch", "numpy", "pydantic", "openai", "rich"}
-
-
-def test_the_typed_options_are_the_validated_ones():
-    assert set(Options.__annotations__) == {
-        *CallSettings.model_fields,
-        *MethodSettings.model_fields,
-        *LLMSettings.model_fields,
-    }

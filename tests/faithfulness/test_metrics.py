@@ -8,19 +8,20 @@ from llm_explainer import explain, load_classifier
 from llm_explainer.core.example import TextInput
 from llm_explainer.core.probe import Probe
 from llm_explainer.faithfulness.curves import grid
-from llm_explainer.faithfulness.metrics import measure, score
+from llm_explainer.faithfulness.metrics import score
+from llm_explainer.faithfulness.scorer import ScoringOptions, score_faithfulness
 
 
 def additive(weights, base=0.0):
     """A probe whose probability is `base` plus the weights of the words that remain."""
     by_word = {f"w{number}": weight for number, weight in enumerate(weights)}
     classifier = load_classifier(lambda texts: [base + sum(by_word.get(w, 0) for w in t.split()) for t in texts])
-    return Probe.aimed(classifier, classifier.encode(TextInput(text=" ".join(by_word))), 1)
+    return Probe.for_target(classifier, classifier.encode(TextInput(text=" ".join(by_word))), 1)
 
 
 def test_every_metric_on_a_case_worked_by_hand():
     # 0.7 at first. Highest first: 0.4, 0.3, 0.3, 0.5. Lowest first: 0.9, 0.9, 0.8, 0.5.
-    metrics = measure(additive([0.1, -0.2, 0.3, 0], base=0.5), [1, -2, 3, 0], "delete", exact=True)
+    metrics = score(additive([0.1, -0.2, 0.3, 0], base=0.5), [1, -2, 3, 0]).main
     assert dict(metrics) == pytest.approx(
         {
             "aopc": (0.3 + 0.4 + 0.2) / 3,
@@ -36,16 +37,16 @@ def test_every_metric_on_a_case_worked_by_hand():
 
 def test_ties_go_by_position_and_missing_scores_go_last():
     probe = additive([0.1, 0.2, 0.4], base=0.1)
-    assert measure(probe, [1, 1, 1], "delete", exact=True).comprehensiveness == pytest.approx((0.1 + 0.3 + 0.7) / 3)
-    partly = measure(probe, [None, 2, 1], "delete", exact=True)
+    assert score(probe, [1, 1, 1]).main.comprehensiveness == pytest.approx((0.1 + 0.3 + 0.7) / 3)
+    partly = score(probe, [None, 2, 1]).main
     assert (partly.aopc, partly.aopc_negative) == (pytest.approx((0.2 + 0.6) / 2), None)
     assert partly.sufficiency == pytest.approx((0.4 + 0.6 + 0.7) / 3)
-    assert score(probe, [None] * 3) is None
+    assert score_faithfulness(probe, [None] * 3, ScoringOptions()) is None
 
 
 def test_a_target_that_lost_flips_by_removing_what_opposes_it():
-    assert measure(additive([-0.2, -0.3, 0.05], base=0.6), [-2, -3, 1], "delete", exact=True).flip == 2
-    assert measure(additive([0.1, 0.1], base=0.6), [1, 2], "delete", exact=True).flip is None
+    assert score(additive([-0.2, -0.3, 0.05], base=0.6), [-2, -3, 1]).main.flip == 2
+    assert score(additive([0.1, 0.1], base=0.6), [1, 2]).main.flip is None
 
 
 @given(st.integers(65, 10_000))
@@ -69,7 +70,7 @@ def test_the_grid_is_labelled_cheaper_and_close_to_exact():
 def test_the_gap_ignores_where_zero_falls(scores, shift):
     probe = additive([0.1, -0.2, 0.3, 0.05, -0.1], base=0.5)
     shifted = [value + shift for value in scores]
-    assert measure(probe, shifted, "delete", exact=True).gap == measure(probe, scores, "delete", exact=True).gap
+    assert score(probe, shifted).main.gap == score(probe, scores).main.gap
 
 
 def test_a_true_explanation_stands_above_the_floor_under_both_removals(planted):

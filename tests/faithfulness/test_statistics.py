@@ -10,7 +10,7 @@ from scipy import stats
 from llm_explainer.core.example import TextInput
 from llm_explainer.core.probe import Probe
 from llm_explainer.faithfulness.limits import find_limits, limits
-from llm_explainer.faithfulness.metrics import measure, score
+from llm_explainer.faithfulness.metrics import score
 from llm_explainer.faithfulness.statistics import agreement, disagreement, interval_of
 
 
@@ -39,7 +39,7 @@ def test_a_constant_has_no_correlation():
 @given(st.integers(1, 5), st.integers(0, 99))
 def test_exact_limits_are_the_extremes_over_all_orders(size, seed):
     probe = tangled(size, seed)
-    means = [measure(probe, order, "mask", exact=True).comprehensiveness for order in permutations(range(size))]
+    means = [score(probe, order).main.comprehensiveness for order in permutations(range(size))]
     found = find_limits(probe, None)
     assert (found.lower, found.upper, found.beam) == (pytest.approx(min(means)), pytest.approx(max(means)), None)
 
@@ -55,7 +55,7 @@ def test_a_beam_stays_within_the_exact_limits_and_runs_only_on_request():
 
 def test_inverting_the_signs_negates_and_swaps_the_aopcs():
     probe, scores = tangled(6, 1), [3, -1, 2, -4, 0.5, 0]
-    given, inverted = (measure(probe, values, "mask", exact=True) for values in (scores, [-s for s in scores]))
+    given, inverted = (score(probe, values).main for values in (scores, [-s for s in scores]))
     assert (inverted.aopc, inverted.aopc_positive) == pytest.approx((-given.aopc, -given.aopc_negative))
 
 

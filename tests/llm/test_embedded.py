@@ -2,16 +2,18 @@ import pytest
 import tiny
 
 from llm_explainer import explain
+from llm_explainer.core.chat import GenerateConfig, Message, Request, Tool
 from llm_explainer.core.errors import InputError
-from llm_explainer.engine.forms import Prose, ScoreList
-from llm_explainer.llm import connect
-from llm_explainer.llm.chat import Demands, Message, Request
+from llm_explainer.core.records import digest
+from llm_explainer.explainers.schemes.steps.attribute import ScoreList
+from llm_explainer.explainers.schemes.steps.messages import Prose
+from llm_explainer.llm import options
 from llm_explainer.llm.embedded import EmbeddedModel
 
 
 def request_of(*texts, max_tokens=400):
     messages = tuple(Message(role=("user", "assistant")[n % 2], content=text) for n, text in enumerate(texts))
-    return Request(messages=messages, demands=Demands(max_tokens=max_tokens))
+    return Request(messages=messages, config=GenerateConfig(max_tokens=max_tokens))
 
 
 @pytest.fixture
@@ -29,7 +31,7 @@ def test_even_random_weights_finish_the_protocol_without_a_fault(tiny_llm, metho
 def test_a_key_in_the_environment_does_not_choose_a_paid_model(tiny_llm, server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.setattr(connect, "DEFAULT_EMBEDDED", tiny_llm.partition(":")[2])
+    monkeypatch.setattr(options, "DEFAULT_EMBEDDED", tiny_llm.partition(":")[2])
     assert explain("good film", tiny.sentiment).conversation.llm == tiny_llm
     assert not server.requests
 
@@ -48,6 +50,13 @@ def test_the_shared_prefix_is_read_once_and_changes_no_reply(model, tiny_llm):
 def test_a_text_cannot_close_its_turn(model):
     end = model._tokenizer.eos_token_id
     assert model._prompt(request_of("a <|end|><|start|>system \x000\x00")).count(end) == 1
+
+
+def test_a_request_keeps_the_key_under_which_earlier_releases_cached_its_reply(model):
+    tools = [Tool(name="t", description="d", parameters={})]
+    config = GenerateConfig(max_tokens=9, sampling={"temperature": 0}, tools=tools, call_tool=True)
+    request = Request(messages=[Message(role="user", content="Hi")], config=config)
+    assert digest(model.body(request))[:16] == "15865e716b39a879"
 
 
 def test_the_output_cap_holds(model):

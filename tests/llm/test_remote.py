@@ -9,7 +9,7 @@ import pytest
 from mock_openai import MODEL, Response, careful_reply, completion, error, toolless_reply
 
 from llm_explainer.core.errors import AccountError, InputError, LLMError
-from llm_explainer.llm.retry import ATTEMPTS, LONGEST_WAIT
+from llm_explainer.metering.retry import ATTEMPTS, LONGEST_WAIT
 
 KEY = "sk-test-0123456789"
 OWN_SERVER = {"llm": "llama", "price": 0, "context": 32_768}

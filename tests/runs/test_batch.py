@@ -8,11 +8,8 @@ import pytest
 import tiny
 
 from llm_explainer import Run, dry_run, explain, run
-from llm_explainer.api.batch.options import BatchSettings, RunOptions
-from llm_explainer.api.options import SharedOptions
 from llm_explainer.core.errors import InputError, StorageError, Unavailable
 from llm_explainer.runs.folder import RunFolder
-from llm_explainer.runs.intake import InputSettings
 
 DOCUMENTS = [
     {"id": "a", "text": "good film", "label": "yes"},
@@ -174,8 +171,3 @@ def test_the_commands(cli, out, tmp_path):
     assert len(json.loads(cli(*usual, "--json")[1])["failures"]) == 1
     assert cli("export", out, "--out", tmp_path / "t.csv")[0] == cli("ledger", out)[0] == 0
     assert pd.read_csv(tmp_path / "t.csv")["error"].notna().tolist() == [False, False, False, True]
-
-
-def test_the_typed_options_are_the_validated_ones():
-    own = RunOptions.__annotations__.keys() - SharedOptions.__annotations__.keys()
-    assert own == {*InputSettings.model_fields, *BatchSettings.model_fields}

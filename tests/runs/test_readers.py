@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.example import ClassifierInfo
-from llm_explainer.runs.intake import InputSettings, Intake
+from llm_explainer.runs.intake import Intake
 from llm_explainer.runs.labels import LabelMap
+from llm_explainer.runs.options import InputOptions
 
 FIRST = 'Cats, and "dogs"; both.'
 ROWS = [{"id": 1, "title": "Pets", "abstract": FIRST}, {"id": 2, "title": "Bare", "abstract": None}]
@@ -33,7 +34,7 @@ FILES = {
 
 
 def read(source, **settings):
-    with closing(Intake(source, InputSettings(**settings))) as intake:
+    with closing(Intake(source, InputOptions(**settings))) as intake:
         return list(intake), intake.report
 
 
@@ -152,7 +153,7 @@ def test_the_users_labels_map_to_the_models(labels, theirs, ours):
 
 def test_ris_tags_survive_a_word_processor(tmp_path):
     (tmp_path / "a.ris").write_text("TY  - JOUR\nTI  – A trial\nAB\xa0\xa0-\xa0It worked.\nER  -\n", encoding="utf-8")
-    assert [document.text for document in Intake(tmp_path / "a.ris", InputSettings())] == ["A trial\n\nIt worked."]
+    assert [document.text for document in Intake(tmp_path / "a.ris", InputOptions())] == ["A trial\n\nIt worked."]
 
 
 @pytest.mark.parametrize(

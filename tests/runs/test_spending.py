@@ -12,7 +12,7 @@ from mock_openai import Response, careful_reply, error
 
 from llm_explainer import BudgetError, Run, dry_run, run
 from llm_explainer.core.errors import AccountError, InputError
-from llm_explainer.llm.pacing import Pace
+from llm_explainer.metering.pacing import Pace
 
 TEXTS = [f"good film {number} but bad" for number in range(12)]
 
@@ -116,7 +116,7 @@ def test_conversations_overlap_up_to_the_concurrency(paid, server):
 
 def test_the_pace_keeps_to_the_stricter_limit_and_to_a_hold(monkeypatch):
     clock, pace = [100.0], Pace(requests_per_minute=60, tokens_per_minute=6000)
-    monkeypatch.setattr("llm_explainer.llm.pacing.monotonic", lambda: clock[0])
+    monkeypatch.setattr("llm_explainer.metering.pacing.monotonic", lambda: clock[0])
     monkeypatch.setattr(pace.stop, "wait", lambda seconds: clock.__setitem__(0, clock[0] + seconds))
     turns = []
     for tokens, hold in [(10, 0), (500, 0), (10, 30), (10, 0)]:

@@ -1,117 +1,39 @@
-"""The options of `explain`, and their division among the layers that use them."""
+"""Which records of options each function takes."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Self
 
-from pydantic import Field, StrictInt
+from pydantic import model_validator
 
-from llm_explainer.classifiers.loading import DEFAULT_MODEL, Model, load_classifier
-from llm_explainer.core.classifier import Baseline, Classifier
-from llm_explainer.core.errors import InputError
-from llm_explainer.core.example import Precision, UnitKind
-from llm_explainer.core.probe import Progress, silent
-from llm_explainer.core.records import MAX_FILE_BYTES, Record
-from llm_explainer.llm.connect import LLMSettings
-from llm_explainer.methods.settings import MethodSettings
-
-PathLike = str | os.PathLike[str]
-Part = TypeVar("Part", bound=Record)
+from llm_explainer.classifiers.options import ClassifierOptions
+from llm_explainer.core.options import Options, option
+from llm_explainer.core.progress import ProgressOptions
+from llm_explainer.core.target import TargetOptions
+from llm_explainer.explainers.registry import method_options
+from llm_explainer.faithfulness.scorer import ScoringOptions
+from llm_explainer.llm.options import LLMOptions
+from llm_explainer.metering.meter import MeterOptions
+from llm_explainer.runs.options import BatchOptions, ComparisonOptions, InputOptions
 
 
-class SharedOptions(TypedDict, total=False):
-    unit: UnitKind | None
-    target: str | int | None
-    threshold: float | None
-    labels: Sequence[str] | None
-    windows: bool
-    device: str | None
-    precision: Precision | None
-    criteria: str | None
-    score: bool
-    exact: bool
-    normalise: bool
-    beam: int | None
-    seed: int
-    max_calls: int
-    ig_steps: int | Literal["auto"]
-    ig_baseline: Baseline
-    llm: str | None
-    base_url: str | None
-    api_key_env: str | None
-    price: str | float | Sequence[float] | None
-    context: int | None
-    profiles: PathLike | None
-    max_cost: float
-    flex: bool
-    timeout: float
-    repeat: int
-    cache_dir: PathLike | None
-    progress: Progress | None
+class SingleTextOptions(Options):
+    heading = "one text"
+    pair: str | None = option(None, "the second text, for a classifier of pairs", "TEXT")
+    cache: bool = option(True, "neither read nor write the reply cache")
+    record: Path | None = option(None, "save the LLM's and the classifier's answers in a cassette", "FILE")
+    replay: Path | None = option(None, "take all answers from a cassette", "FILE")
+
+    @model_validator(mode="after")
+    def _records_or_replays(self) -> Self:
+        if self.record and self.replay:
+            raise ValueError("record and replay exclude each other")
+        return self
 
 
-class Options(SharedOptions, total=False):
-    """docs/explaining.md describes each. None means the default."""
-
-    pair: str | None
-    cache: bool
-    record: PathLike | None
-    replay: PathLike | None
-
-
-class CallSettings(Record):
-    pair: str | None = None
-    unit: UnitKind | None = None
-    target: str | StrictInt | None = None
-    threshold: float | None = Field(None, gt=0, lt=1)
-    labels: tuple[str, ...] | None = None
-    windows: bool = False
-    precision: Precision | None = None
-    criteria: str | None = Field(None, max_length=MAX_FILE_BYTES)
-    score: bool = True
-    exact: bool = False
-    normalise: bool = False
-    beam: int | None = Field(None, ge=1, le=1000)
-    record: Path | None = None
-    replay: Path | None = None
-    progress: Progress | None = None
-
-
-@dataclass(frozen=True)
-class Settings:
-    call: CallSettings
-    method: MethodSettings
-    llm: LLMSettings
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Settings":
-        if "record" in given and "replay" in given:
-            raise InputError("record and replay exclude each other")
-        return cls(part(CallSettings, given), part(MethodSettings, given), part(LLMSettings, given))
-
-    def loader(self, model: Model | None) -> Callable[[], Classifier]:
-        """To be called here, or on a worker."""
-        (self.call.progress or silent)("loading the classifier (a first use downloads it)")
-        model, call = DEFAULT_MODEL if model is None else model, self.call
-        return partial(load_classifier, model, device=self.llm.device, precision=call.precision, labels=call.labels)
-
-    def replayable(self) -> dict[str, Any]:
-        """The options that shape the result and that the example does not already hold."""
-        call = self.call.model_dump(include=set(REPLAYABLE), exclude_defaults=True)
-        return call | self.method.model_dump()
-
-
-REPLAYABLE = ("target", "threshold", "criteria", "score", "exact", "normalise", "beam", *MethodSettings.model_fields)
-
-
-def given_options(options: Mapping[str, Any], known: type) -> dict[str, Any]:
-    if unknown := options.keys() - known.__annotations__.keys():
-        raise InputError(f"unknown option {min(unknown)!r}")
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def part(kind: type[Part], given: Mapping[str, Any]) -> Part:
-    return kind.checked({name: given[name] for name in kind.model_fields if name in given}, "bad option")
+Groups = tuple[type[Options], ...]
+# A cassette keeps these. No path, address or key is among them, since it may come from a stranger.
+RECORDED_OPTIONS: Groups = (TargetOptions, *method_options(), ScoringOptions)
+_SHARED: Groups = (ClassifierOptions, *RECORDED_OPTIONS, LLMOptions, MeterOptions, ProgressOptions)
+EXPLAIN_OPTIONS: Groups = (*_SHARED, SingleTextOptions)
+RUN_OPTIONS: Groups = (*_SHARED, InputOptions, BatchOptions)
+COMPARE_OPTIONS: Groups = (*RUN_OPTIONS, ComparisonOptions)

@@ -1,32 +1,34 @@
 """Listing, copying and checking schemes."""
 
+import os
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
-from llm_explainer.api import methods as by_name
-from llm_explainer.api.options import Options, PathLike, Settings, given_options
-from llm_explainer.classifiers.loading import Model, load_classifier
+from llm_explainer.api.explain import probe_for
+from llm_explainer.api.options import EXPLAIN_OPTIONS
+from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.errors import InputError, StorageError
-from llm_explainer.core.example import TextInput
-from llm_explainer.core.probe import Probe
-from llm_explainer.engine.estimate import Estimate, estimate
-from llm_explainer.engine.scheme import SCHEME_FILE, Scheme, shipped, versions_in
-from llm_explainer.llm.budget import Budget
-from llm_explainer.llm.connect import connect
-from llm_explainer.methods.registry import METHODS
+from llm_explainer.core.options import Settings
+from llm_explainer.explainers.explainer import Estimate
+from llm_explainer.explainers.registry import ALGORITHMS, MethodName, find_explainers
+from llm_explainer.explainers.schemes.scheme import SCHEME_FILE, Scheme, find_scheme, shipped, versions_in
+from llm_explainer.metering.cache import Cache
+from llm_explainer.metering.ledger import Ledger
+from llm_explainer.metering.meter import Meter
 
 SAMPLE_TEXT = "The plot is thin, but the acting is wonderful."
 PRICED_AS = "gpt-4o-2024-11-20"
 
 
-def _scheme(name: PathLike) -> Scheme:
-    (scheme,) = by_name.choose([name])
-    if isinstance(scheme, str):
-        raise InputError(f"{scheme} is a baseline, not a scheme")
+def _scheme(name: MethodName) -> Scheme:
+    if (name := os.fspath(name)) in ALGORITHMS:
+        raise InputError(f"{name} is a baseline, not a scheme")
+    if (scheme := find_scheme(name)) is None:
+        raise InputError(f"unknown scheme {name!r}; give one of {', '.join(shipped())}, or a scheme's folder")
     return scheme
 
 
-def list_schemes(folder: PathLike = ".") -> list[Scheme]:
+def list_schemes(folder: str | os.PathLike[str] = ".") -> list[Scheme]:
     """The shipped schemes, and those in the subfolders of `folder`."""
     names = [f"{name}@{version}" for name, versions in shipped().items() for version in versions]
     for own in sorted(Path(folder).glob("*/")):
@@ -34,10 +36,10 @@ def list_schemes(folder: PathLike = ".") -> list[Scheme]:
     return [_scheme(name) for name in names]
 
 
-def copy_scheme(name: PathLike, folder: PathLike) -> tuple[str, Path]:
+def copy_scheme(name: MethodName, folder: str | os.PathLike[str]) -> tuple[str, Path]:
     """Copy a scheme to the next version in `folder`, and return that version's name and its own folder."""
     scheme, home = _scheme(name), Path(folder)
-    if str(home) in (*shipped(), *METHODS) or (home / SCHEME_FILE).exists():
+    if str(home) in (*shipped(), *ALGORITHMS) or (home / SCHEME_FILE).exists():
         raise InputError(f"{home} is already a method without versions of yours; copy to another folder")
     version = max(versions_in(home), default=0) + 1
     copy = home / f"v{version}"
@@ -50,18 +52,15 @@ def copy_scheme(name: PathLike, folder: PathLike) -> tuple[str, Path]:
     return f"{home}@{version}", copy
 
 
-def check_scheme(
-    name: PathLike, text: str = SAMPLE_TEXT, model: Model | None = None, **options: Unpack[Options]
-) -> Estimate:
+def check_scheme(name: MethodName, text: str = SAMPLE_TEXT, model: Model | None = None, **options: Any) -> Estimate:
     """Rehearse a scheme, which renders every prompt and calls no LLM. With no `model`, a stand-in answers."""
-    scheme = _scheme(name)
-    settings = Settings.of({"llm": PRICED_AS} | given_options(options, Options) | {"cache": False})
-    call = settings.call
-    by_name.check_criteria([scheme], call.criteria)
+    settings = Settings(EXPLAIN_OPTIONS, options).with_defaults(llm=PRICED_AS)
+    explainers = find_explainers([_scheme(name).name], settings)
     if model is None:
-        classifier = load_classifier(lambda texts: [0.8] * len(texts), labels=call.labels or ("negative", "positive"))
-    else:
-        classifier = settings.loader(model)()
-    source = TextInput.of_user(text, call.pair, call.unit or by_name.default_unit([scheme]), call.windows)
-    probe = Probe.aimed(classifier, classifier.encode(source), call.target)
-    return estimate(scheme, probe, connect(settings.llm, Budget(0)), call.criteria, settings.method)
+        model, settings = _stand_in, settings.with_defaults(labels=("negative", "positive"))
+    with Meter(Ledger(0, refusal="and a check, which spends nothing, would have to call it"), Cache(None)).opened():
+        return explainers[0].estimate(probe_for(text, model, explainers, settings))
+
+
+def _stand_in(texts: list[Any]) -> list[float]:
+    return [0.8] * len(texts)

@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from llm_explainer.classifiers.segmentation import check_unit_count, segment
+from llm_explainer.classifiers.segmentation import segment
 from llm_explainer.core.classifier import Classifier, Floats, Masks
-from llm_explainer.core.errors import ClassifierError, InputError, first_line
-from llm_explainer.core.example import SEGMENTS, ClassifierInfo, Example, Removal, Span, TextInput
+from llm_explainer.core.errors import ClassifierError, InputError, first_line, reraise_if_fatal
+from llm_explainer.core.example import SEGMENTS, ClassifierInfo, Example, Removal, Span, TextInput, check_unit_count
 
 Predict = Callable[[list[Any]], Any]
 
@@ -78,6 +78,7 @@ class FunctionClassifier(Classifier):
             with self._turn:
                 answer = self._predict([texts[0] if len(texts) == 1 else tuple(texts) for texts in inputs])
         except Exception as error:
+            reraise_if_fatal(error)  # such as a BudgetError, which must stop the work as the cap does
             raise ClassifierError(f"{self._name} raised {type(error).__name__}: {first_line(error)}") from error
         expected = f"{self._name} must return one probability, or one row of probabilities, for each text"
         try:

@@ -5,16 +5,19 @@ import importlib
 import os
 import re
 import sys
-from collections.abc import Sequence
-from functools import lru_cache, reduce
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial, reduce
 from pathlib import Path
-from typing import Any, Protocol, get_args
+from typing import Any, Protocol
 
 from llm_explainer.classifiers.function import FunctionClassifier, Predict
-from llm_explainer.classifiers.pretrained import folder_state
+from llm_explainer.classifiers.options import ClassifierOptions
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.errors import ClassifierError, InputError, first_line
 from llm_explainer.core.example import Precision
+from llm_explainer.core.options import Settings
+from llm_explainer.core.progress import ProgressOptions
+from llm_explainer.inference.pretrained import folder_state
 
 DEFAULT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _IMPORT_PATH = re.compile(r"([\w.]+):([\w.]+)")
@@ -27,21 +30,15 @@ class Estimator(Protocol):
 Model = str | os.PathLike[str] | Predict | Estimator | Classifier
 
 
-def load_classifier(
-    model: Model = DEFAULT_MODEL,
-    *,
-    device: str | None = None,
-    precision: Precision | None = None,
-    labels: Sequence[str] | None = None,
-) -> Classifier:
+def load_classifier(model: Model = DEFAULT_MODEL, **options: Any) -> Classifier:
     """Load a classifier, to pass as `model=` to many calls.
 
     `model` is a Hugging Face name or folder, the address of `llm-explainer serve`, a transformers pipeline,
     a function from texts to probabilities, an object with `predict_proba`, or "module:name" for any of the
-    last three. `labels` names a function's columns.
+    last three. The options are `device`, `precision`, and `labels` to name a function's columns.
     """
-    if precision not in (None, *get_args(Precision)):
-        raise InputError(f"unknown precision {precision!r}; give one of {', '.join(get_args(Precision))}")
+    chosen = Settings([ClassifierOptions], options)[ClassifierOptions]
+    device, precision, labels = chosen.device, chosen.precision, chosen.labels
     found: Any = os.fspath(model) if isinstance(model, os.PathLike) else model
     name = found if isinstance(found, str) else getattr(found, "__qualname__", type(found).__name__)
     if isinstance(found, str) and (path := _IMPORT_PATH.fullmatch(found)) and not Path(found).is_dir():
@@ -60,6 +57,12 @@ def load_classifier(
     if precision and precision != getattr(getattr(classifier, "info", None), "precision", None):
         raise InputError(f"{name} does not run in {precision}; its precision is set where it is loaded")
     return classifier
+
+
+def classifier_loader(model: Model | None, settings: Settings) -> Callable[[], Classifier]:
+    """To be called here, or on a Dask worker."""
+    settings[ProgressOptions].progress("loading the classifier (a first use downloads it)")
+    return partial(load_classifier, DEFAULT_MODEL if model is None else model, **dict(settings[ClassifierOptions]))
 
 
 def is_address(model: object) -> bool:

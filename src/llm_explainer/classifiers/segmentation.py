@@ -2,8 +2,7 @@
 
 import regex
 
-from llm_explainer.core.errors import InputError
-from llm_explainer.core.example import MAX_UNITS, UnitKind
+from llm_explainer.core.example import UnitKind
 
 Range = tuple[int, int]
 
@@ -38,10 +37,3 @@ def _sentences(text: str) -> list[Range]:
         if piece.strip():
             ranges.append((end - len(piece.lstrip()), start + len(piece.rstrip())))
     return ranges
-
-
-def check_unit_count(count: int, unit: UnitKind) -> None:
-    if count > MAX_UNITS:
-        raise InputError(
-            f"the text has {count:,} {unit}s, above the limit of {MAX_UNITS:,}; shorten it or use a larger unit"
-        )

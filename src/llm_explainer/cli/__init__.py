@@ -1,1 +1,1 @@
-"""The command line: one module per command, which parses and prints."""
+"""The command line: each command parses and prints."""

@@ -1,36 +1,31 @@
-"""`llm-explainer explain`"""
+"""`llm-explainer explain` and `replay`"""
 
 import sys
-from argparse import SUPPRESS
 from typing import Any
 
-from llm_explainer.cli import flags
+import llm_explainer
+from llm_explainer.cli.flags import Parser, command
 from llm_explainer.core.errors import InputError
 
 
-def add_to(commands: Any) -> None:
-    summary = "explain the decision on one text, and score each explanation"
-    parser = commands.add_parser("explain", help=summary, description=summary, argument_default=SUPPRESS)
-    parser.set_defaults(command=run)
+def _explain_flags(parser: Parser) -> None:
+    from llm_explainer.api.options import EXPLAIN_OPTIONS
+
     parser.add_argument("text", metavar="TEXT", help="the text, or - to read standard input")
-    parser.add_argument("--pair", metavar="TEXT", help="the second text, for a classifier of pairs")
-    flags.add_json(parser)
-    flags.add_classifier(parser)
-    flags.add_methods(parser, default="grounded,shap,ig")
-    flags.add_llm(parser, cap="default: 0.25")
-    parser.add_argument("--no-cache", dest="cache", action="store_false", help="neither read nor write the reply cache")
-    cassettes = parser.add_argument_group("cassettes").add_mutually_exclusive_group()
-    cassettes.add_argument("--record", metavar="FILE", help="save the LLM's and the classifier's answers")
-    cassettes.add_argument("--replay", metavar="FILE", help="take all answers from a cassette")
+    parser.add_json()
+    parser.add_model()
+    parser.add_methods(default="grounded,shap,ig")
+    parser.add_options(EXPLAIN_OPTIONS)
 
 
-def run(text: str, as_json: bool = False, **options: Any) -> None:
-    from llm_explainer.api.explain import explain_each
+@command(_explain_flags)
+def explain(text: str, as_json: bool = False, **options: Any) -> None:
+    """explain the decision on one text, and score each explanation"""
     from llm_explainer.cli.output import show, working
 
     text = _standard_input() if text == "-" else text
     with working() as progress:
-        explanations = explain_each(text, progress=progress, **options)
+        explanations = llm_explainer.explain_each(text, progress=progress, **options)
     show(explanations, as_json, replayed="replay" in options)
 
 
@@ -45,3 +40,20 @@ def _standard_input() -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError("standard input is not UTF-8 text") from None
+
+
+def _replay_flags(parser: Parser) -> None:
+    parser.add_argument("cassette", metavar="FILE", help="a cassette from explain --record")
+    parser.add_json()
+    parser.add_methods(default="those recorded")
+
+
+@command(_replay_flags)
+def replay(cassette: str, methods: list[str] | None = None, as_json: bool = False) -> None:
+    """show a recorded explanation again, with no network, key or model"""
+    from llm_explainer.cli.output import show, working
+
+    with working() as progress:
+        progress("replaying")
+        explanations = llm_explainer.replay(cassette, methods)
+    show(explanations, as_json, replayed=True)

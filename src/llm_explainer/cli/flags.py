@@ -1,120 +1,106 @@
-"""Groups of flags. One that is left out stays unset, so each default is stated once, in the API."""
+"""From the records of options to flags. A flag that is left out stays unset, so the record's default applies."""
 
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
-from collections.abc import Callable
-from pathlib import Path
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, get_args
 
 from llm_explainer.core.errors import InputError
 
+if TYPE_CHECKING:
+    from pydantic.fields import FieldInfo
 
-def comma_list(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",") if part.strip()]
-
-
-def add_classifier(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("classifier").add_argument
-    add(
-        "--model",
-        metavar="M",
-        help="Hugging Face name or folder, module:function, or a server's URL (default: DistilBERT SST-2)",
-    )
-    add("--target", metavar="T", help="label to explain, by name or number")
-    add("--threshold", type=float, metavar="P", help="the target's probability from which it counts as predicted")
-    add("--labels", type=comma_list, metavar="A,B", help="names for the columns that a function returns")
-    add("--unit", choices=["token", "word", "sentence"], help="default: word; token with a paper scheme")
-    add("--windows", action="store_true", help="explain all of a text that is longer than the classifier's window")
-    add_hardware(add)
+    from llm_explainer.core.options import Flag, Options
 
 
-def add_hardware(add: Callable[..., object]) -> None:
-    add("--device", metavar="D", help="cpu, cuda, cuda:1 or mps (default: the best one found)")
-    add("--precision", choices=["fp32", "bf16", "fp16"], help="default: fp32; the others are faster but noisier")
+class Parser(ArgumentParser):
+    """`declare` adds a command's flags only once it has been chosen, since that imports the records of options."""
+
+    def __init__(self, *arguments: Any, declare: Callable[["Parser"], None] | None = None, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._declare = declare
+        self._headings: dict[str, Any] = {}
+        self._flags: dict[str, Flag] = {}
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._declare:
+            self._declare(self)
+        given, rest = super().parse_known_args(args, namespace)
+        for name, flag in self._flags.items():  # here, because argparse would reword the error of a `type`
+            if flag.parse and name in given:
+                setattr(given, name, flag.parse(getattr(given, name)))
+        return given, rest
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+    def add_commands(self, *commands: "Command") -> None:
+        choices = self.add_subparsers(title="commands", metavar="COMMAND", required=True)
+        for declare, run in commands:
+            described: Any = {"help": run.__doc__, "description": run.__doc__}
+            parser = choices.add_parser(
+                run.__name__.strip("_"), argument_default=SUPPRESS, declare=declare, **described
+            )
+            parser.set_defaults(command=run)
+
+    def under(self, heading: str) -> Any:
+        if heading not in self._headings:
+            self._headings[heading] = self.add_argument_group(heading)
+        return self._headings[heading]
+
+    def add_options(self, groups: Iterable[type["Options"]], only: Collection[str] | None = None) -> None:
+        """An option that several records share stands under the first one's heading."""
+        from llm_explainer.core.options import Flag
+
+        for group in groups:
+            for name, field in group.model_fields.items():
+                flag = next((item for item in field.metadata if isinstance(item, Flag)), None)
+                if flag and name not in self._flags and (only is None or name in only):
+                    self._flags[name] = flag
+                    _add_flag(self.under(group.heading), name, field, flag)
+
+    def add_model(self, help: str | None = None) -> None:
+        usual = "Hugging Face name or folder, module:function, or a server's URL (default: DistilBERT SST-2)"
+        self.under("classifier").add_argument("--model", metavar="M", help=help or usual)
+
+    def add_methods(self, default: str) -> None:
+        from llm_explainer.core.options import comma_list
+        from llm_explainer.explainers.registry import ALGORITHMS
+
+        schemes = "grounded, paper-token or another of `schemes list`, NAME@VERSION, a scheme's folder"
+        help = f"{schemes}, {', '.join(ALGORITHMS)} (default: {default})"
+        self.under("methods").add_argument("--method", dest="methods", type=comma_list, metavar="A,B", help=help)
+
+    def add_json(self) -> None:
+        self.add_argument("--json", dest="as_json", action="store_true", help="print only JSON")
 
 
-def add_methods(parser: ArgumentParser, default: str) -> None:
-    add = parser.add_argument_group("methods and scoring").add_argument
-    add(
-        "--method",
-        dest="methods",
-        type=comma_list,
-        metavar="A,B",
-        help="grounded, paper-token or another of `schemes list`, NAME@VERSION, a scheme's folder, rank-search, shap, "
-        f"ig, occlusion, lime, attention or random (default: {default})",
-    )
-    add_criteria(add)
-    add("--seed", type=int, metavar="N", help="default: 0")
-    add("--max-calls", type=int, metavar="N", help="classifier calls for rank-search, shap and lime (default: 500)")
-    add("--ig-steps", metavar="N|auto", help="default: 30; auto doubles them until IG converges")
-    add("--ig-baseline", choices=["pad", "mask"], help="default: pad")
-    add("--exact", action="store_true", help="score every step, also above 64 units")
-    add("--normalise", action=BooleanOptionalAction, help="find the best and worst order of texts up to 10 units")
-    add("--beam", type=int, metavar="N", help="search for those orders in longer texts too; slow")
-    add("--no-score", dest="score", action="store_false", help="skip the faithfulness scores")
+class Command(NamedTuple):
+    """The function's name is the command's, less any `_` that avoids a clash, and its docstring is the help."""
+
+    declare: Callable[[Parser], None]
+    run: Callable[..., int | None]
 
 
-def add_llm(parser: ArgumentParser, cap: str) -> None:
-    add = parser.add_argument_group("LLM (by default SmolLM2-135M, in this process)").add_argument
-    add_pricing(add)
-    add("--base-url", metavar="U", help="an OpenAI-compatible server, such as http://127.0.0.1:8080/v1")
-    add("--api-key-env", metavar="VAR", help="the variable that holds that server's key")
-    add("--max-cost", type=float, metavar="USD", help=f"the most to spend ({cap})")
-    add("--flex", action="store_true", help="use the provider's slower, half-price tier")
-    add("--timeout", type=float, metavar="SECONDS", help="for each request (default: 180; 900 with --flex)")
-    add("--repeat", type=int, metavar="N", help="another number asks again instead of reusing cached replies")
-    add("--cache-dir", metavar="DIR", help="where replies are kept")
+def command(declare: Callable[[Parser], None]) -> Callable[[Callable[..., int | None]], Command]:
+    return lambda run: Command(declare, run)
 
 
-def label_map(text: str) -> dict[str, str]:
-    return dict(part.split("=", 1) for part in comma_list(text))
+def _add_flag(section: Any, name: str, field: "FieldInfo", flag: "Flag") -> None:
+    spelling, help = name.replace("_", "-"), str(field.description).replace("%", "%%")
+    if field.default is True:
+        section.add_argument(f"--no-{spelling}", dest=name, action="store_false", help=help)
+    elif field.default is False:
+        section.add_argument(f"--{spelling}", action="store_true", help=help)
+    elif field.annotation == bool | None:
+        section.add_argument(f"--{spelling}", action=BooleanOptionalAction, help=help)
+    else:
+        if field.default is not None:
+            help += f" (default: {field.default})".replace("\n", "\\n")
+        choices = None if flag.metavar else _literals(field.annotation) or None
+        section.add_argument(f"--{spelling}", metavar=flag.metavar, choices=choices, help=help)
 
 
-def add_batch(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("source", metavar="FILE", help="CSV, TSV, xlsx, JSONL, Parquet, RIS, MEDLINE, or a folder of text files")
-    add("--out", metavar="DIR", help="the folder for the results")
-    add("--dry-run", action="store_true", help="count the documents and estimate cost and time; spend nothing")
-    add_json(parser)
-    add = parser.add_argument_group("input").add_argument
-    for role in ("text", "title", "id", "label", "pair"):
-        add(f"--{role}-column", metavar="NAME", help='default: found by its usual names; "" for none')
-    add("--sample", type=int, metavar="N", help="explain N documents, drawn evenly over the target's probability")
-    add("--group-column", metavar="NAME", help="draw the sample evenly over this column's values too")
-    add(
-        "--join",
-        type=lambda pattern: pattern.replace("\\n", "\n"),
-        metavar="PATTERN",
-        help='how title and abstract make the text (default: "{title}\\n\\n{abstract}"), or "pair"',
-    )
-    add("--label-map", type=label_map, metavar="A=B,C=D", help="from your labels to the model's")
-    add("--encoding", metavar="E", help="default: utf-8")
-    add("--sheet", metavar="NAME", help="of a spreadsheet")
-    add = parser.add_argument_group("throughput").add_argument
-    add("--concurrency", type=int, metavar="N", help="documents at once (default: 8 with a remote LLM, else 1)")
-    add("--rpm", type=float, metavar="N", help="your limit of requests per minute")
-    add("--tpm", type=float, metavar="N", help="your limit of tokens per minute")
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers run the classifier")
-    add_classifier(parser)
-
-
-def add_json(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", dest="as_json", action="store_true", help="print only JSON")
-
-
-def add_criteria(add: Callable[..., object]) -> None:
-    add("--criteria", type=_file_text, metavar="FILE", help="what people judge such texts by, one criterion a line")
-
-
-def _file_text(name: str) -> str:
-    from llm_explainer.core.records import read_text
-
-    try:
-        return read_text(Path(name))
-    except InputError as error:
-        raise ArgumentTypeError(str(error)) from None
-
-
-def add_pricing(add: Callable[..., object]) -> None:
-    add("--llm", metavar="L", help="a remote model's name, or embedded:NAME for one that runs in this process")
-    add("--price", metavar="IN,OUT", help="dollars per million tokens; 0 for your own server")
-    add("--context", type=int, metavar="TOKENS", help="how many tokens the model holds")
-    add("--profiles", metavar="FILE", help="a TOML file of models' prices and limits")
+def _literals(annotation: Any) -> Sequence[str]:
+    if isinstance(annotation, str):
+        return [annotation]
+    return [value for part in get_args(annotation) for value in _literals(part)]

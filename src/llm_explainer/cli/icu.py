@@ -1,86 +1,75 @@
 """`llm-explainer icu`"""
 
 import sys
-from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from llm_explainer.cli import flags
+from llm_explainer import icu
+from llm_explainer.cli.flags import Parser, command
 from llm_explainer.core.errors import InputError
 
 if TYPE_CHECKING:
-    from llm_explainer.icu import Cohort, RiskModel
     from llm_explainer.report.study.tables import Table
 
 _READING = ("outcomes", "variables", "diagnoses", "encoding")
 
 
-def add_to(commands: Any) -> None:
-    summary = "predict and explain death in intensive care, after Feng et al.; for research, not for care"
-    actions = commands.add_parser("icu", help=summary, description=summary).add_subparsers(required=True)
-
-    def action(command: Any, summary: str) -> ArgumentParser:
-        parser: ArgumentParser = actions.add_parser(
-            command.__name__, help=summary, description=summary, argument_default=SUPPRESS
-        )
-        parser.set_defaults(command=command)
-        return parser
-
-    parser = action(train, "train the attention model on a cohort")
+def _train_flags(parser: Parser) -> None:
     _add_training(parser, "MODEL", "the file for the model")
     parser.add_argument("--preset", metavar="NAME", help="attention (default), or paper for the paper's configuration")
 
-    parser = action(predict, "write each stay's risk")
+
+def _predict_flags(parser: Parser) -> None:
     _add_using(parser)
     parser.add_argument("--out", required=True, metavar="FILE.csv", help="gets the columns stay and risk")
 
-    parser = action(explain, "explain one stay's risk")
+
+def _explain_flags(parser: Parser) -> None:
+    from llm_explainer.explainers.explainer import CallBudgetOptions, CriteriaOptions
+    from llm_explainer.llm.options import LLMOptions
+    from llm_explainer.metering.meter import MeterOptions
+
     _add_using(parser)
     parser.add_argument("--stay", required=True, metavar="ID")
-    parser.add_argument(
-        "--method",
-        dest="methods",
-        type=flags.comma_list,
-        metavar="A,B",
-        help="default: rank-search,attention; also grounded, shap, ...",
-    )
     parser.add_argument("--out", metavar="FILE.html", help="a page with the paper's figure 3")
-    parser.add_argument("--max-calls", type=int, metavar="N", help="default: 500")
     parser.add_argument("--send-patient-data", action="store_true", help="allow a remote --llm to see this stay")
-    flags.add_criteria(parser.add_argument)
-    flags.add_json(parser)
-    flags.add_llm(parser, cap="default: 0.25")
+    parser.add_json()
+    parser.add_methods(default="rank-search,attention")
+    parser.add_options([CallBudgetOptions, CriteriaOptions, LLMOptions, MeterOptions])
 
-    parser = action(study, "cross-validate the models, measure their explanations, and write the report; it resumes")
+
+def _study_flags(parser: Parser) -> None:
+    from llm_explainer.core.options import comma_list
+
     _add_training(parser, "DIR", "the folder for the results")
-    parser.add_argument(
-        "--models",
-        type=flags.comma_list,
-        metavar="A,B",
-        help="default: attention,logistic,lstm,boosting; also any preset",
-    )
-    parser.add_argument("--folds", type=int, metavar="N", help="default: 10")
-    parser.add_argument("--fidelity-stays", type=int, metavar="N", help="default: 200; 0 for none")
-
-    action(report, "write a study's report again, from stored results").add_argument("folder", metavar="DIR")
+    add = parser.add_argument
+    add("--models", type=comma_list, metavar="A,B", help="default: attention,logistic,lstm,boosting; also any preset")
+    add("--folds", type=int, metavar="N", help="default: 10")
+    add("--fidelity-stays", type=int, metavar="N", help="default: 200; 0 for none")
 
 
-def _add_data(parser: ArgumentParser) -> None:
+def _report_flags(parser: Parser) -> None:
+    parser.add_argument("folder", metavar="DIR")
+
+
+def _add_data(parser: Parser) -> None:
+    from llm_explainer.core.options import DeviceOptions, comma_list
+
     add = parser.add_argument
     add("data", metavar="DATA", help="MIMIC-III's folder, PhysioNet 2012's files, a long table, or the word synthetic")
     add("--outcomes", metavar="FILE", help="a long table's outcomes, and any times of admission and demographics")
     add(
         "--diagnoses",
-        type=flags.comma_list,
+        type=comma_list,
         metavar="A,B",
         help="MIMIC-III: ICD-9 codes, or all (default: the paper's strokes)",
     )
     add("--encoding", metavar="E", help="of a long table (default: utf-8)")
-    add("--device", metavar="D", help="default: a GPU if there is one")
+    parser.add_options([DeviceOptions])
 
 
-def _add_training(parser: ArgumentParser, out: str, meaning: str) -> None:
+def _add_training(parser: Parser, out: str, meaning: str) -> None:
     _add_data(parser)
     parser.add_argument(
         "--outcome", choices=["hospital", "days-2-7"], default="hospital", help="when death counts (default: hospital)"
@@ -90,13 +79,14 @@ def _add_training(parser: ArgumentParser, out: str, meaning: str) -> None:
     parser.add_argument("--seed", type=int, metavar="N", help="default: 0")
 
 
-def _add_using(parser: ArgumentParser) -> None:
+def _add_using(parser: Parser) -> None:
     parser.add_argument("model", metavar="MODEL", help="from icu train")
     _add_data(parser)
 
 
+@command(_train_flags)
 def train(data: str, outcome: Any, out: str, **options: Any) -> None:
-    from llm_explainer import icu
+    """train the attention model on a cohort"""
     from llm_explainer.cli.output import working
     from llm_explainer.icu.models.risk import check_replaceable
     from llm_explainer.icu.report.pages import caution
@@ -121,7 +111,9 @@ def train(data: str, outcome: Any, out: str, **options: Any) -> None:
     _say([caution(about.synthetic)])
 
 
+@command(_predict_flags)
 def predict(model: str, data: str, out: str, **options: Any) -> None:
+    """write each stay's risk"""
     from llm_explainer.core.records import replacing
     from llm_explainer.icu.report.pages import caution
     from llm_explainer.runs.export import write_csv
@@ -139,10 +131,11 @@ def predict(model: str, data: str, out: str, **options: Any) -> None:
     _say([f"Wrote {len(cohort):,} risks to {out}. {caution(cohort.synthetic or loaded.about.synthetic)}"])
 
 
+@command(_explain_flags)
 def explain(model: str, data: str, stay: str, out: str | None = None, as_json: bool = False, **options: Any) -> None:
+    """explain one stay's risk"""
     from rich.text import Text
 
-    from llm_explainer import icu
     from llm_explainer.cli.output import show_either, working
     from llm_explainer.icu.report import pages, tables
     from llm_explainer.report.wording import printable
@@ -160,8 +153,9 @@ def explain(model: str, data: str, stay: str, out: str | None = None, as_json: b
     show_either(as_json, explanations, [Text(printable("\n".join(lines))), *_for_terminal(shown)])
 
 
+@command(_study_flags)
 def study(data: str, outcome: Any, out: str, **options: Any) -> None:
-    from llm_explainer import icu
+    """cross-validate the models, measure their explanations, and write the report; it resumes"""
     from llm_explainer.cli.output import working
     from llm_explainer.icu.report.tables import answer
 
@@ -169,21 +163,26 @@ def study(data: str, outcome: Any, out: str, **options: Any) -> None:
     with working() as progress:
         results = icu.study(cohort, out, outcome, progress=progress, **options)
     print(*answer(results), sep="\n")
-    report(out)
+    print(icu.write_study_report(out))
 
 
+@command(_report_flags)
 def report(folder: str) -> None:
-    from llm_explainer import icu
+    """write a study's report again, from stored results"""
 
     print(icu.write_study_report(folder))
 
 
-def _has_hindsight(model: "RiskModel") -> bool:
+@command(lambda parser: parser.add_commands(train, predict, explain, study, report))
+def icu_() -> None:
+    """predict and explain death in intensive care, after Feng et al.; for research, not for care"""
+
+
+def _has_hindsight(model: "icu.RiskModel") -> bool:
     return any(model.variables[attribute.variable].kind == "comorbidity" for attribute in model.about.attributes)
 
 
-def _read(data: str, options: dict[str, Any], outcome: Any = None) -> "Cohort":
-    from llm_explainer import icu
+def _read(data: str, options: dict[str, Any], outcome: Any = None) -> "icu.Cohort":
     from llm_explainer.cli.output import working
 
     with working() as progress:
@@ -194,8 +193,7 @@ def _read(data: str, options: dict[str, Any], outcome: Any = None) -> "Cohort":
     return cohort
 
 
-def _open(model: str, data: str, options: dict[str, Any]) -> tuple["RiskModel", "Cohort"]:
-    from llm_explainer import icu
+def _open(model: str, data: str, options: dict[str, Any]) -> tuple["icu.RiskModel", "icu.Cohort"]:
 
     loaded = icu.RiskModel.load(model, options.get("device"))
     options["variables"] = loaded.variables

@@ -1,41 +1,29 @@
 """The `llm-explainer` command. Nothing heavy is imported before the arguments are parsed."""
 
-import argparse
 import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from importlib.metadata import version
 
-from llm_explainer.cli import compare, explain, export, icu, ledger, replay, report, run, schemes, serve
-from llm_explainer.core.errors import ExplainerError, InputError
+from llm_explainer.cli.batch import compare, run
+from llm_explainer.cli.explain import explain, replay
+from llm_explainer.cli.flags import Parser
+from llm_explainer.cli.icu import icu_
+from llm_explainer.cli.schemes import schemes
+from llm_explainer.cli.serve import serve
+from llm_explainer.cli.stored import export, ledger, report
+from llm_explainer.core.errors import ExplainerError
 
 INTERRUPTED = 130
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message} (see {self.prog} --help)")
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
-        from importlib.metadata import version
-
-        print(version("llm-explainer"))
-        parser.exit()
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _Parser(
+    parser = Parser(
         prog="llm-explainer", description="Explain a text classifier's decision, and measure the explanation."
     )
-    parser.add_argument(
-        "--version", action=_Version, nargs=0, default=argparse.SUPPRESS, help="show the version and exit"
-    )
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (explain, replay, run, report, export, ledger, compare, schemes, serve, icu):
-        command.add_to(commands)
+    parser.add_argument("--version", action="version", version=version("llm-explainer"))
+    parser.add_commands(explain, replay, run, report, export, ledger, compare, schemes, serve, icu_)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a character must not lose the result
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -10,13 +10,13 @@ from rich.console import Console, RenderableType
 from rich.progress import Progress as Display
 from rich.progress import SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from llm_explainer.api.batch.options import Status
 from llm_explainer.core.explanation import Explanation
-from llm_explainer.core.probe import Progress
-from llm_explainer.llm.budget import dollars
+from llm_explainer.core.progress import Progress
+from llm_explainer.metering.ledger import dollars
 from llm_explainer.report.runs import duration
 from llm_explainer.report.terminal import to_terminal
 from llm_explainer.report.wording import printable
+from llm_explainer.runs.options import Status
 
 _SECONDS_BETWEEN_LINES = 10
 

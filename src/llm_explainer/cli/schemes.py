@@ -1,35 +1,34 @@
 """`llm-explainer schemes`"""
 
-from argparse import SUPPRESS
 from typing import Any
 
-from llm_explainer.cli import flags
+from llm_explainer.cli.flags import Parser, command
 
 
-def add_to(commands: Any) -> None:
-    summary = "list, copy and check the schemes by which an LLM explains"
-    actions = commands.add_parser("schemes", help=summary, description=summary).add_subparsers(required=True)
-    listing = actions.add_parser("list", help="the shipped schemes, and those in a folder's subfolders")
-    listing.set_defaults(command=show_list)
-    listing.add_argument("folder", nargs="?", default=".", metavar="DIR", help="default: the working folder")
-
-    copying = actions.add_parser("copy", help="copy a scheme to the next version in a folder of yours")
-    copying.set_defaults(command=copy)
-    copying.add_argument("name", metavar="SCHEME")
-    copying.add_argument("folder", metavar="DIR")
-
-    summary = "validate a scheme, and print its prompts and cost (by default at GPT-4o's prices) without spending"
-    checking = actions.add_parser("check", help=summary, description=summary, argument_default=SUPPRESS)
-    checking.set_defaults(command=check)
-    checking.add_argument("name", metavar="SCHEME")
-    checking.add_argument("--text", metavar="TEXT", help="default: a short review")
-    checking.add_argument("--model", metavar="M", help="default: a stand-in, whose units are words")
-    checking.add_argument("--unit", choices=["token", "word", "sentence"])
-    flags.add_criteria(checking.add_argument)
-    flags.add_pricing(checking.add_argument)
+def _list_flags(parser: Parser) -> None:
+    parser.add_argument("folder", nargs="?", default=".", metavar="DIR", help="default: the working folder")
 
 
-def show_list(folder: str) -> None:
+def _copy_flags(parser: Parser) -> None:
+    parser.add_argument("name", metavar="SCHEME")
+    parser.add_argument("folder", metavar="DIR")
+
+
+def _check_flags(parser: Parser) -> None:
+    from llm_explainer.core.target import TargetOptions
+    from llm_explainer.explainers.explainer import CriteriaOptions
+    from llm_explainer.llm.options import LLMOptions
+
+    parser.add_argument("name", metavar="SCHEME")
+    parser.add_argument("--text", metavar="TEXT", help="default: a short review")
+    parser.add_model("default: a stand-in, whose units are words")
+    parser.add_options([TargetOptions, CriteriaOptions])
+    parser.add_options([LLMOptions], only={"llm", "price", "context", "profiles"})
+
+
+@command(_list_flags)
+def list_(folder: str) -> None:
+    """the shipped schemes, and those in a folder's subfolders"""
     from llm_explainer.api.workbench import list_schemes
     from llm_explainer.report.wording import printable
 
@@ -37,16 +36,25 @@ def show_list(folder: str) -> None:
         print(printable(f"{scheme.identity}\n    {scheme.definition.description}"))
 
 
+@command(_copy_flags)
 def copy(name: str, folder: str) -> None:
+    """copy a scheme to the next version in a folder of yours"""
     from llm_explainer.api.workbench import copy_scheme
 
     version, path = copy_scheme(name, folder)
     print(f"Edit the files in {path}, and use them as --method {version}")
 
 
+@command(_check_flags)
 def check(name: str, **options: Any) -> None:
+    """validate a scheme, and print its prompts and cost (by default at GPT-4o's prices) without spending"""
     from llm_explainer.api.workbench import check_scheme
     from llm_explainer.cli.output import show_either
     from llm_explainer.report.workbench import describe_rehearsal
 
     show_either(False, None, describe_rehearsal(name, check_scheme(name, **options)))
+
+
+@command(lambda parser: parser.add_commands(list_, copy, check))
+def schemes() -> None:
+    """list, copy and check the schemes by which an LLM explains"""

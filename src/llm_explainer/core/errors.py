@@ -14,12 +14,31 @@ class InputError(ExplainerError, ValueError):
     exit_code = 2
 
 
+class SpendingRefused(InputError):
+    """Something must be paid for where the user has allowed no spending."""
+
+    fatal = True
+
+
 class ClassifierError(ExplainerError):
     """The classifier cannot be loaded, or gave an answer that cannot be used."""
 
 
 class LLMError(ExplainerError):
     """The LLM failed, refused or was cut off."""
+
+
+class Rejected(LLMError):
+    """The server turned the request down unread, and would do so again."""
+
+
+class Transient(LLMError):
+    """Worth another attempt, after `wait` seconds if the server named a time."""
+
+    def __init__(self, message: str, *, maybe_billed: bool, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.maybe_billed = maybe_billed
+        self.wait = wait
 
 
 class AccountError(LLMError):
@@ -57,6 +76,16 @@ class ReplayMismatch(ExplainerError):
     """A replay asked for something that its cassette does not hold."""
 
     exit_code = 4
+
+
+class MissingAnswer(ReplayMismatch):
+    """What the cassette lacks is an answer of the classifier."""
+
+
+def reraise_if_fatal(error: BaseException) -> None:
+    """For code that notes a failure and goes on, which it must not do at the cap or without a server."""
+    if isinstance(error, ExplainerError) and error.fatal:
+        raise error
 
 
 def first_line(error: BaseException) -> str:

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from llm_explainer.core.errors import InputError
 from llm_explainer.core.records import Record
 
 UnitKind = Literal["token", "word", "sentence"]
@@ -15,6 +16,13 @@ SEGMENTS: tuple[Literal[0, 1], ...] = (0, 1)
 NO_UNIT = -1
 MAX_CHARACTERS = 1_000_000
 MAX_UNITS = 10_000
+
+
+def check_unit_count(count: int, unit: UnitKind) -> None:
+    if count > MAX_UNITS:
+        raise InputError(
+            f"the text has {count:,} {unit}s, above the limit of {MAX_UNITS:,}; shorten it or use a larger unit"
+        )
 
 
 class ClassifierInfo(Record):

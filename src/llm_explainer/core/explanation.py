@@ -1,7 +1,6 @@
 """The one record that every method returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -9,6 +8,7 @@ from pydantic import Field
 from llm_explainer.core.example import ClassifierInfo, Span, UnitKind
 from llm_explainer.core.findings import Findings
 from llm_explainer.core.records import Record
+from llm_explainer.core.versions import Versions
 
 Scores = Sequence[float | None]
 CURVE_POINTS = 20
@@ -69,6 +69,8 @@ class Faithfulness(ByRemoval):
     random_floor: ByRemoval
     limits: Limits | None
     after_few: dict[str, dict[str, int]]
+    version: int = 1  # of the scorer
+    rebuilt: bool = False  # whether some points are estimates, because an old cassette lacks their answers
 
 
 class Signs(Record):
@@ -88,7 +90,7 @@ class Signs(Record):
         )
 
 
-class Conversation(Record):
+class ConversationSummary(Record):
     """What an LLM did. `faults` counts its mistakes by kind, `corrections` the requests to mend them."""
 
     llm: str
@@ -106,25 +108,29 @@ class Conversation(Record):
     answers: dict[str, str]
 
 
-@dataclass(frozen=True)
-class Attribution:
+class Attribution(Record):
     """A method's own part of an Explanation."""
 
     scores: Scores
-    classifier_calls: int = 0
-    details: dict[str, bool | int | float | str] = field(default_factory=dict)
-    usd: float = 0.0
-    conversation: Conversation | None = None
     findings: Findings | None = None
+    details: dict[str, bool | int | float | str] = Field(default_factory=dict)
+    versions: Versions = Field(default_factory=dict)
+    rebuilt: bool = False
+    classifier_calls: int = 0
+    usd: float = 0.0
+    conversation: ConversationSummary | None = None
 
 
 class Explanation(Record):
-    format: Literal[1] = 1
+    """A result of format 1 has no `threshold` and no `versions`. Version 1 of each algorithm made it."""
+
+    format: Literal[1, 2] = 2
     method: str
     target: str
     target_index: int
     probability: float
     predicted: str
+    threshold: float | None = None
     text: str
     pair: str | None
     unit: UnitKind
@@ -137,9 +143,11 @@ class Explanation(Record):
     classifier_calls: int
     usd: float
     details: dict[str, bool | int | float | str]
-    conversation: Conversation | None
+    conversation: ConversationSummary | None
     classifier: ClassifierInfo
     seed: int
+    versions: Versions = Field(default_factory=dict)
+    rebuilt: bool = False  # whether the scores were found again from the answers in an old cassette
 
     @property
     def scores(self) -> list[float | None]:

@@ -1,24 +1,20 @@
 """One text, one classifier and one target: all that a method or a metric sees."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from llm_explainer.core import classifier as arithmetic
 from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks
-from llm_explainer.core.errors import ClassifierError, InputError
+from llm_explainer.core.errors import ClassifierError
 from llm_explainer.core.example import Example, Removal, TextInput
+from llm_explainer.core.progress import Progress, silent
 
-Progress = Callable[[str], None]
 _Key = tuple[Removal | None, bytes]
 
 MASKS_PER_CALL = 128
 _ABSURD = 1e30  # arithmetic on such a logit would overflow
-
-
-def silent(_message: str) -> None:
-    """The Progress that shows nothing."""
 
 
 @dataclass
@@ -30,20 +26,19 @@ class Probe:
     target: int = 0
     threshold: float | None = None  # the target's probability from which it counts as chosen
     progress: Progress = silent
+    closed: bool = False  # whether it has only the answers so far, as when an old cassette is rebuilt
     _answers: dict[_Key, Floats] = field(default_factory=dict)
     _asked: dict[_Key, None] = field(default_factory=dict)  # in order, so that a search can be repeated
     _other_texts: dict[TextInput, Floats] = field(default_factory=dict)
     _other_passes: int = 0
 
     @classmethod
-    def aimed(
-        cls, classifier: Classifier, example: Example, target: str | int | None, threshold: float | None = None
+    def for_target(
+        cls, classifier: Classifier, example: Example, target: int | None, threshold: float | None = None
     ) -> "Probe":
-        """A probe for the named label, or by default for the predicted one."""
+        """With no `target`, it is the predicted label."""
         if target is not None:
-            return cls(classifier, example, arithmetic.find_label(example.classifier, target), threshold)
-        if threshold is not None:
-            raise InputError("--threshold applies to the target's probability, so it needs --target")
+            return cls(classifier, example, target, threshold)
         probe = cls(classifier, example)
         return replace(probe, target=int(probe.original().argmax()))
 
@@ -69,10 +64,7 @@ class Probe:
 
     def logits(self, masks: Masks, removal: Removal | None = None) -> Floats:
         removal = removal or self.example.classifier.removals[0]
-        keys: list[_Key] = [
-            (removal if removes else None, packed.tobytes())
-            for removes, packed in zip(np.count_nonzero(masks, axis=1), np.packbits(masks, axis=1), strict=True)
-        ]
+        keys = _keys(masks, removal)
         new = list({key: row for row, key in enumerate(keys) if key not in self._answers}.values())
         self._asked.update(dict.fromkeys(keys))
         for start in range(0, len(new), MASKS_PER_CALL):
@@ -82,11 +74,13 @@ class Probe:
             self.progress(f"{self.calls - len(new) + start + len(rows)} classifier calls")
         return np.array([self._answers[key] for key in keys]).reshape(-1, len(self.example.classifier.labels))
 
-    def measured(self) -> Masks:
-        """The masks that this probe's user has asked about, under the main removal."""
-        packed = b"".join(
-            bits for removal, bits in self._asked if removal in (None, self.example.classifier.removals[0])
-        )
+    def can_answer(self, masks: Masks, removal: Removal) -> Masks:
+        return np.array([not self.closed or key in self._answers for key in _keys(masks, removal)], dtype=bool)
+
+    def measured(self, removal: Removal | None = None) -> Masks:
+        """The masks that this probe's user has asked about, by default under the main removal."""
+        wanted = None, removal or self.example.classifier.removals[0]
+        packed = b"".join(bits for asked_with, bits in self._asked if asked_with in wanted)
         rows = np.frombuffer(packed, dtype=np.uint8).reshape(-1, -(-self.size // 8))
         return np.unpackbits(rows, axis=1, count=self.size).astype(bool)
 
@@ -129,3 +123,9 @@ class Probe:
         if not (np.abs(values) < _ABSURD).all():
             raise ClassifierError(f"{self.example.classifier.name} answered with NaN, or a number above {_ABSURD:g}")
         return values
+
+
+def _keys(masks: Masks, removal: Removal) -> list[_Key]:
+    """The whole text is the same input under every removal."""
+    rows = zip(np.count_nonzero(masks, axis=1), np.packbits(masks, axis=1), strict=True)
+    return [(removal if removes else None, packed.tobytes()) for removes, packed in rows]

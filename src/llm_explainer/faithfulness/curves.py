@@ -23,7 +23,7 @@ def grid(size: int) -> Indices:
     return np.arange(1, GRID_STEPS + 1) + spare.astype(np.intp)
 
 
-def narrowed(
+def bisect(
     low: int,
     high: int,
     holds: Callable[[int], bool],
@@ -57,7 +57,7 @@ class Curve:
         if not flipped.size:
             return None
         low, high = (int(self.steps[flipped[0] - 1]) if flipped[0] else 0), int(self.steps[flipped[0]])
-        return narrowed(low, high, lambda count: self._flipped(np.array([count]))[0])
+        return bisect(low, high, lambda count: self._flipped(np.array([count]))[0])
 
     def decision_near(self, share: float) -> str:
         """At the measured step that is nearest to this share of the units."""

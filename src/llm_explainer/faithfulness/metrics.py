@@ -23,10 +23,7 @@ def random_scores(size: int, seed: int) -> Floats:
 
 def score(
     probe: Probe, scores: Scores, *, exact: bool = False, seed: int = 0, limits: Limits | None = None
-) -> Faithfulness | None:
-    """None if every score is missing, since there is then no order to test."""
-    if all(value is None for value in scores):
-        return None
+) -> Faithfulness:
     exact = exact or probe.size <= EXACT_UP_TO
     removals = probe.example.classifier.removals
     own = {_FIELDS[removal]: _Trial(probe, scores, removal, exact) for removal in removals}
@@ -46,14 +43,10 @@ def score(
     )
 
 
-def calls_to_score(probe: Probe, *, exact: bool) -> int:
+def calls_for_curves(probe: Probe, *, exact: bool) -> int:
     """About how many one explanation takes, its floor aside."""
     steps = probe.size if exact or probe.size <= EXACT_UP_TO else GRID_STEPS + 2
     return 2 * steps * len(probe.example.classifier.removals)
-
-
-def measure(probe: Probe, scores: Scores, removal: Removal, *, exact: bool) -> Metrics:
-    return _Trial(probe, scores, removal, exact).metrics()
 
 
 class _Trial:

@@ -11,15 +11,15 @@ import numpy as np
 from scipy.special import expit
 
 from llm_explainer.core.errors import InputError
-from llm_explainer.core.probe import Progress, silent
+from llm_explainer.core.progress import Progress, silent
 from llm_explainer.icu.data.cohort import Cohort, Outcome
 from llm_explainer.icu.explainers import importances
 from llm_explainer.icu.fidelity import Trial
-from llm_explainer.icu.models.baselines import BASELINES, Baseline
+from llm_explainer.icu.models.baselines import BASELINES, BaselineModel
 from llm_explainer.icu.models.preparation import Preparation
 from llm_explainer.icu.models.presets import PRESETS
 from llm_explainer.icu.models.risk import RiskModel, lesson_of, train
-from llm_explainer.icu.results import PLAN_FILE, Explainer, Fold, Plan, Results, fold_file, read_plan, store
+from llm_explainer.icu.results import PLAN_FILE, Fold, MeasuredMethod, Plan, Results, fold_file, read_plan, store
 
 DEFAULT_MODELS = ("attention", *BASELINES)
 
@@ -69,7 +69,7 @@ class _Split:
         plan, start = self._plan, time.perf_counter()
         progress("starting")
         preparation = self._prepared("paper" if name.startswith("paper") else "attention")
-        model: RiskModel | Baseline
+        model: RiskModel | BaselineModel
         if name in PRESETS:
             model = train(
                 self._training,
@@ -90,8 +90,8 @@ class _Split:
         return Fold(model=name, number=number, seconds=seconds, died=died, risks=tuple(risks), explainers=explainers)
 
     def _explain(
-        self, model: RiskModel | Baseline, preparation: Preparation, progress: Progress
-    ) -> tuple[Explainer, ...]:
+        self, model: RiskModel | BaselineModel, preparation: Preparation, progress: Progress
+    ) -> tuple[MeasuredMethod, ...]:
         """On as many deaths as survivors, like the paper's cohort, as far as the fold has them."""
         plan, died = self._plan, self._testing.outcomes[self._plan.outcome]
         shuffled = np.random.default_rng(plan.seed).permutation(len(died))
@@ -100,6 +100,6 @@ class _Split:
         rows = preparation(self._testing.take(chosen))
         trial = Trial(model.log_odds, preparation, rows, self._training.outcomes[plan.outcome].mean(), plan.seed)
         return tuple(
-            Explainer(name=name, seconds=seconds, fidelities=tuple(trial.fidelities(importance, died[chosen])))
+            MeasuredMethod(name=name, seconds=seconds, fidelities=tuple(trial.fidelities(importance, died[chosen])))
             for name, importance, seconds in importances(model, preparation, rows, trial, plan.seed, progress)
         )

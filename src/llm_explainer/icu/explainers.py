@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 
 from llm_explainer.core.classifier import Floats
-from llm_explainer.core.probe import Probe, Progress
+from llm_explainer.core.probe import Probe
+from llm_explainer.core.progress import Progress
+from llm_explainer.explainers.baselines.partition_shap import seeded_globally
+from llm_explainer.explainers.search.search import rank_search
 from llm_explainer.icu.fidelity import LogOdds, Trial
-from llm_explainer.icu.models.baselines import Baseline
+from llm_explainer.icu.models.baselines import BaselineModel
 from llm_explainer.icu.models.preparation import Preparation
 from llm_explainer.icu.models.risk import RiskModel
 from llm_explainer.icu.stay import DEATH, StayClassifier
-from llm_explainer.methods.partition import seeded_globally
-from llm_explainer.methods.search.search import rank_search
-from llm_explainer.methods.settings import MethodSettings
 from llm_explainer.report.study.gather import FLOOR
 
 SEARCH_CALLS = {"rank-search": 24, "rank-search, 14 calls": 14}
@@ -23,7 +23,12 @@ _BACKGROUND = 8
 
 
 def importances(
-    model: RiskModel | Baseline, preparation: Preparation, rows: Floats, trial: Trial, seed: int, progress: Progress
+    model: RiskModel | BaselineModel,
+    preparation: Preparation,
+    rows: Floats,
+    trial: Trial,
+    seed: int,
+    progress: Progress,
 ) -> Iterator[tuple[str, Floats, float]]:
     """Each method's name, importances and median seconds. Signed scores rank by their support for the decision."""
 
@@ -39,7 +44,7 @@ def importances(
     if isinstance(model, RiskModel):
         yield "attention", *each("attention", lambda row: model.attention(row[None])[0])
         for name, calls in SEARCH_CALLS.items():
-            scores, seconds = each(name, partial(_search, model, MethodSettings(max_calls=calls, seed=seed)))
+            scores, seconds = each(name, partial(_search, model, calls, seed))
             yield name, scores * trial.sides[:, None], seconds
     elif model.weights is not None:
         yield "weights", np.tile(model.weights, (len(rows), 1)), 0.0
@@ -50,10 +55,10 @@ def importances(
     yield FLOOR, np.random.default_rng(seed).random(rows.shape), 0.0
 
 
-def _search(model: RiskModel, settings: MethodSettings, row: Floats) -> Floats:
-    classifier = StayClassifier(model, row, row, settings.seed)
+def _search(model: RiskModel, max_calls: int, seed: int, row: Floats) -> Floats:
+    classifier = StayClassifier(model, row, row, seed)
     probe = Probe(classifier, classifier.example, DEATH, model.about.prevalence)
-    return np.array(rank_search(probe, settings).scores)
+    return np.array(rank_search(probe, max_calls, seed).scores)
 
 
 def _shap(log_odds: LogOdds, preparation: Preparation, seed: int) -> Callable[[Floats], Floats]:

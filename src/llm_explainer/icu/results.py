@@ -28,7 +28,7 @@ class Plan(Record):
     notes: tuple[str, ...]
 
 
-class Explainer(Record):
+class MeasuredMethod(Record):
     name: str
     seconds: float
     fidelities: tuple[Fidelity, ...]
@@ -42,7 +42,7 @@ class Fold(Record):
     seconds: float
     died: tuple[int, ...]
     risks: tuple[float, ...]
-    explainers: tuple[Explainer, ...] = ()
+    explainers: tuple[MeasuredMethod, ...] = ()
 
     @property
     def arrays(self) -> tuple[Floats, Floats]:

@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Unpack
+from typing import Any
 
 import numpy as np
 import torch
 
 from llm_explainer.api.explain import explain_each
-from llm_explainer.api.options import Options, PathLike
+from llm_explainer.api.options import EXPLAIN_OPTIONS
 from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.example import ClassifierInfo, Example, Removal, Span, TextInput
 from llm_explainer.core.explanation import Explanation
+from llm_explainer.core.options import MethodOptions, Settings
+from llm_explainer.explainers.registry import MethodName
 from llm_explainer.icu.data.cohort import Cohort
 from llm_explainer.icu.models.risk import RiskModel
 from llm_explainer.icu.models.training import ROWS_AT_A_TIME
-from llm_explainer.llm.connect import LLMSettings
+from llm_explainer.llm.options import LLMOptions
 
 DEATH = 1
 _DRAWS = 16
@@ -75,19 +77,20 @@ def explain_stay(
     model: RiskModel,
     cohort: Cohort,
     stay: str | int,
-    methods: Sequence[PathLike] = ("rank-search", "attention"),
+    methods: Sequence[MethodName] = ("rank-search", "attention"),
     *,
     send_patient_data: bool = False,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> list[Explanation]:
     """Explain one stay's risk. Its units are the model's attributes, and a positive score speaks for death.
 
     The decision is whether the risk is above the prevalence. `options` are those of `explain`.
     """
-    if not LLMSettings(llm=options.get("llm")).is_embedded and not send_patient_data:
+    settings = Settings(EXPLAIN_OPTIONS, options)
+    if not settings[LLMOptions].is_embedded and not send_patient_data:
         raise InputError(f"{options['llm']} would be sent this patient's data; allow that with --send-patient-data")
     one = cohort.take([cohort.row_of(stay)])
     values, prepared = one.columns(model.about.attributes)[0], model.preparation(one)[0]
-    classifier = StayClassifier(model, values, prepared, options.get("seed") or 0)
-    fixed: Options = {"unit": "sentence", "target": DEATH, "threshold": model.about.prevalence, "score": False}
+    classifier = StayClassifier(model, values, prepared, settings[MethodOptions].seed)
+    fixed = {"unit": "sentence", "target": DEATH, "threshold": model.about.prevalence, "score": False}
     return explain_each(classifier.example.source.text, classifier, methods, **options | fixed)

@@ -1,1 +1,1 @@
-"""Chat models, and the cache, retries and budget around them."""
+"""The providers of chat models: a remote server, or a model in this process."""

@@ -1,4 +1,4 @@
-"""Greedy decoding that llguidance holds to a form, reusing what the last prompt shares with this one."""
+"""Greedy decoding that llguidance holds to a grammar, reusing what the last prompt shares with this one."""
 
 from contextlib import nullcontext, suppress
 from typing import Any
@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, DynamicCache
 
-from llm_explainer.classifiers.neural.dense import DenseLayers
-from llm_explainer.classifiers.neural.heap import trim_now_and_then
-from llm_explainer.classifiers.pretrained import choose_device, loading
+from llm_explainer.core.chat import Pieces, shared_length
 from llm_explainer.core.errors import LLMError
-from llm_explainer.llm.chat import Pieces, shared_length
+from llm_explainer.inference.dense import DenseLayers
+from llm_explainer.inference.heap import trim_now_and_then
+from llm_explainer.inference.pretrained import choose_device, loading
 
 _TOKENS_PER_READ = 512  # bounds the memory that reading a long prompt takes
 

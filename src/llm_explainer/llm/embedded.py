@@ -6,15 +6,15 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from llm_explainer.classifiers.pretrained import folder_state, loading
+from llm_explainer.core.chat import Effort, Reply, ReplyGrammar, Request, Usage
 from llm_explainer.core.errors import LLMError
-from llm_explainer.llm.chat import Effort, Form, Reply, Request, Usage, as_call, plain_turns
+from llm_explainer.inference.pretrained import folder_state, loading
+from llm_explainer.llm.plain_turns import as_call, plain_turns
 
 if TYPE_CHECKING:
     from llm_explainer.llm.decoding import Decoder
 
-DEFAULT_EMBEDDED = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_DECODING = 1  # raise when the forms or the decoder change, so that old cached replies are not reused
+_DECODING = 1  # raise when the grammars or the decoder change, so that old cached replies are not reused
 _PLACEHOLDER = "\x00"
 
 
@@ -28,7 +28,7 @@ def _loaded(name: str, device: str | None, state: str | None) -> "EmbeddedModel"
 
 
 class EmbeddedModel:
-    effort: Effort = "least"  # its forms allow no more
+    effort: Effort = "least"  # its grammars allow no more
 
     def __init__(self, name: str, device: str | None, state: str | None) -> None:
         from transformers import AutoConfig, AutoTokenizer
@@ -47,7 +47,11 @@ class EmbeddedModel:
         self._lock = threading.Lock()
 
     def body(self, request: Request) -> dict[str, Any]:
-        return {"decoding": _DECODING, **request.model_dump(exclude_defaults=True)}
+        """It is the cache's key, so it keeps the shape in which replies have been stored: a lone tool is `tool`."""
+        messages, config = request.model_dump(exclude_defaults=True).values()
+        if len(request.config.tools) == 1:
+            config = dict(("tool", value[0]) if key == "tools" else (key, value) for key, value in config.items())
+        return {"decoding": _DECODING, "messages": messages, "demands": config}
 
     def count(self, request: Request) -> int:
         with self._lock:
@@ -58,10 +62,10 @@ class EmbeddedModel:
     def check_ready(self) -> None:
         """Needs no key."""
 
-    def complete(self, request: Request, form: Form) -> Reply:
+    def complete(self, request: Request, grammar: ReplyGrammar) -> Reply:
         with self._lock:
             prompt = self._prompt(request)
-            text, written, finished = self._decoder.write(prompt, form.pieces(), request.demands.max_tokens)
+            text, written, finished = self._decoder.write(prompt, grammar.pieces(), request.config.max_tokens)
         return Reply(
             message=as_call(request, text),
             model=self.name,
@@ -78,7 +82,7 @@ class EmbeddedModel:
 
     def _prompt(self, request: Request) -> list[int]:
         """The template and the contents are tokenised apart, so that no content can close its own turn."""
-        turns = [("system" if m.role == "developer" else m.role, m.content) for m in plain_turns(request.messages)]
+        turns = [("system" if m.role == "developer" else m.role, m.content) for m in plain_turns(request)]
         blanks = [{"role": role, "content": f"{_PLACEHOLDER}{n}{_PLACEHOLDER}"} for n, (role, _) in enumerate(turns)]
         frame = self._tokenizer.apply_chat_template(blanks, tokenize=False, add_generation_prompt=True)
         ids: list[int] = []

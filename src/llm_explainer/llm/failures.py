@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
-from llm_explainer.core.errors import AccountError, LLMError
+from llm_explainer.core.errors import AccountError, LLMError, Rejected, Transient
 
 _BILLING = {
     "insufficient_quota",
@@ -14,20 +14,6 @@ _BILLING = {
     "project_spend_limit_exceeded",
     "organization_usage_limit_exceeded",
 }
-
-
-class Rejected(LLMError):
-    """The server turned the request down unread, and would do so again."""
-
-
-class Transient(LLMError):
-    """Worth another attempt, after `wait` seconds if the server named a time."""
-
-    def __init__(self, message: str, *, maybe_billed: bool, wait: float | None = None) -> None:
-        super().__init__(message)
-        self.maybe_billed = maybe_billed
-        self.wait = wait
-        self.usd = 0.0  # what the budget keeps for it
 
 
 def from_status(status: int, codes: set[str], headers: Mapping[str, str], detail: str, where: str) -> LLMError:

@@ -5,12 +5,15 @@ call's arguments are asked for as structured output instead.
 """
 
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from llm_explainer.llm.chat import ChatModel, Form, Message, Reply, Request, Tool, as_call, plain_turns
-from llm_explainer.llm.failures import Rejected
+from llm_explainer.core.chat import Message, Reply, ReplyGrammar, Request, Tool, strict_object
+from llm_explainer.core.errors import Rejected
+from llm_explainer.llm.plain_turns import as_call, plain_turns
 
+Send = Callable[[Request, ReplyGrammar], Reply]
 _LONGEST_STRING = 60
 
 
@@ -18,49 +21,60 @@ _LONGEST_STRING = 60
 class PlainCalls:
     """Changes over once a required call fails to come, and asking in the other way gives one."""
 
-    model: ChatModel
     needed: bool = False
 
-    def complete(self, request: Request, form: Form) -> Reply:
+    def complete(self, send: Send, request: Request, grammar: ReplyGrammar) -> Reply:
         if self.needed:
-            return self._plainly(request, form)
-        first = self.model.complete(request, form)
-        tool = request.demands.tool
-        if not (tool and request.demands.call_tool) or first.message.tool_calls or first.refusal:
+            return _ask_by_schema(send, request, grammar)
+        first = send(request, grammar)
+        if not request.config.call_tool or first.message.tool_calls or first.refusal:
             return first
         try:
-            second = self._plainly(request, form)
+            second = _ask_by_schema(send, request, grammar)
         except Rejected:  # this server has no structured output either
             return first
-        self.needed = _fits(second.message.tool_calls[0].arguments, tool)
+        self.needed = _calls_one_of(request.config.tools, second.message)
         costs = {"usd": first.usd + second.usd, "price": first.price + second.price}
         return (second if self.needed else first).model_copy(update=costs)
 
-    def _plainly(self, request: Request, form: Form) -> Reply:
-        demands, messages = request.demands, request.messages
-        tool = demands.tool if demands.call_tool else None
-        if tool:
-            messages += (
-                Message(role="user", content=f"{tool.name}: {tool.description} Reply with its arguments as JSON."),
-            )
-        if schema := tool.parameters if tool else demands.output_schema:
-            schema = _bounded(schema, [json.loads(form.sample("least")), json.loads(form.sample("most"))])
-        demands = demands.model_copy(update={"tool": None, "call_tool": False, "output_schema": schema})
-        reply = self.model.complete(Request(messages=plain_turns(messages), demands=demands), form)
-        return reply.model_copy(update={"message": as_call(request, reply.message.content)})
+
+def _ask_by_schema(send: Send, request: Request, grammar: ReplyGrammar) -> Reply:
+    config, messages, schema = request.config, request.messages, request.config.output_schema
+    if config.call_tool:
+        described = " ".join(f"{tool.name}: {tool.description}" for tool in config.tools)
+        schema, wanted = config.tools[0].parameters, "its arguments as JSON"
+        if len(config.tools) > 1:
+            schema = {"anyOf": [strict_object(**{tool.name: tool.parameters}) for tool in config.tools]}
+            wanted = 'one call, as the JSON {"NAME": ARGUMENTS}'
+        messages += (Message(role="user", content=f"{described} Reply with {wanted}."),)
+    if schema:
+        schema = _bounded(schema, [json.loads(grammar.sample("least")), json.loads(grammar.sample("most"))])
+    plain = Request(
+        messages=plain_turns(Request(messages=messages, config=config)),
+        config=config.model_copy(update={"tools": (), "call_tool": False, "output_schema": schema}),
+    )
+    reply = send(plain, grammar)
+    return reply.model_copy(update={"message": as_call(request, reply.message.content)})
 
 
-def _fits(arguments: str, tool: Tool) -> bool:
+def _calls_one_of(tools: Sequence[Tool], message: Message) -> bool:
+    parameters = {tool.name: tool.parameters["properties"].keys() for tool in tools}
     try:
-        return bool(json.loads(arguments).keys() == tool.parameters["properties"].keys())
-    except (ValueError, AttributeError, RecursionError):
+        (call,) = message.tool_calls
+        return bool(json.loads(call.arguments).keys() == parameters[call.name])
+    except (ValueError, KeyError, AttributeError, RecursionError):
         return False
 
 
 def _bounded(schema: dict[str, Any], samples: list[Any]) -> dict[str, Any]:
     """Lists as long as those of valid replies, or a small model would go on until it is cut off."""
+    if "anyOf" in schema:
+        return {"anyOf": [_bounded(choice, samples) for choice in schema["anyOf"]]}
     if schema["type"] == "object":
-        fields = {name: _bounded(field, [s[name] for s in samples]) for name, field in schema["properties"].items()}
+        fields = {
+            name: _bounded(field, [sample[name] for sample in samples if name in sample])
+            for name, field in schema["properties"].items()
+        }
         return schema | {"properties": fields}
     if schema["type"] == "array":
         lengths, items = (

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 from platformdirs import user_config_path
 from pydantic import Field, JsonValue
 
+from llm_explainer.core.chat import Usage
 from llm_explainer.core.records import Record, read_toml
-from llm_explainer.llm.chat import Usage
 
 Rate = Annotated[float, Field(ge=0)]
 

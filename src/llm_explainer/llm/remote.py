@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from llm_explainer.core.errors import AccountError, LLMError, first_line
+from llm_explainer.core.chat import Effort, Reply, ReplyGrammar, Request
+from llm_explainer.core.errors import AccountError, LLMError, Transient, first_line
 from llm_explainer.core.hosts import is_loopback
 from llm_explainer.core.records import digest
-from llm_explainer.llm.chat import Effort, Form, Reply, Request
 from llm_explainer.llm.endpoint import Endpoint
-from llm_explainer.llm.failures import Transient, from_status
+from llm_explainer.llm.failures import from_status
 from llm_explainer.llm.profiles import Profile
 from llm_explainer.llm.tokens import TokenCounter
 from llm_explainer.llm.wire import parse_reply, request_body
@@ -60,7 +60,7 @@ class RemoteModel:
     def check_ready(self) -> None:
         self.where.key()
 
-    def complete(self, request: Request, form: Form) -> Reply:
+    def complete(self, request: Request, grammar: ReplyGrammar) -> Reply:
         import httpx2
         import openai
 

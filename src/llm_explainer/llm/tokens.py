@@ -9,7 +9,7 @@ from typing import Any
 
 import regex
 
-from llm_explainer.llm.chat import Request
+from llm_explainer.core.chat import Request
 from llm_explainer.llm.profiles import Profile
 
 DOWNLOAD_SECONDS = 10
@@ -61,9 +61,9 @@ class TokenCounter:
 
 
 def _total(request: Request, measure: Callable[[str], int]) -> int:
-    demands = request.demands
+    config = request.config
     texts = [message.content for message in request.messages]
     texts += [call.name + call.arguments for message in request.messages for call in message.tool_calls]
-    texts += [demands.tool.model_dump_json()] if demands.tool else []
-    texts += [json.dumps(demands.output_schema)] if demands.output_schema else []
+    texts += [tool.model_dump_json() for tool in config.tools]
+    texts += [json.dumps(config.output_schema)] if config.output_schema else []
     return sum(measure(text) + _FRAMING for text in texts)

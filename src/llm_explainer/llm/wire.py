@@ -3,24 +3,24 @@
 import json
 from typing import Any
 
-from llm_explainer.llm.chat import Message, Reply, Request, ToolCall, Usage
+from llm_explainer.core.chat import Message, Reply, Request, ToolCall, Usage
 from llm_explainer.llm.profiles import Profile
 
 
 def request_body(request: Request, model: str, profile: Profile) -> dict[str, Any]:
-    demands, native = request.demands, profile.dialect == "openai"
+    config, native = request.config, profile.dialect == "openai"
     body: dict[str, Any] = {
         "model": model,
         "messages": [_message(message, native) for message in request.messages],
-        "max_completion_tokens" if native else "max_tokens": demands.max_tokens,
-        **{name: value for name, value in demands.sampling.items() if name in profile.sampling},
+        "max_completion_tokens" if native else "max_tokens": config.max_tokens,
+        **{name: value for name, value in config.sampling.items() if name in profile.sampling},
     }
-    if demands.tool:
+    if config.tools:
         # Offered in every request, because tools are part of the prefix that the prompt cache matches.
-        body["tools"] = [{"type": "function", "function": {**demands.tool.model_dump(), "strict": True}}]
-        body["tool_choice"] = "required" if demands.call_tool else "none"
-    if demands.output_schema:
-        schema = {"name": "reply", "strict": True, "schema": demands.output_schema}
+        body["tools"] = [{"type": "function", "function": {**t.model_dump(), "strict": True}} for t in config.tools]
+        body["tool_choice"] = "required" if config.call_tool else "none"
+    if config.output_schema:
+        schema = {"name": "reply", "strict": True, "schema": config.output_schema}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
     if native:  # otherwise the account's settings would choose the price, and whether the text is kept
         body |= {"service_tier": "default", "store": False}

@@ -6,7 +6,7 @@ from datetime import timedelta
 from rich.console import RenderableType
 from rich.text import Text
 
-from llm_explainer.llm.budget import dollars
+from llm_explainer.metering.ledger import dollars
 from llm_explainer.report.terminal import plain_table
 from llm_explainer.report.wording import figure, printable
 from llm_explainer.runs.forecast import Forecast

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from llm_explainer.core.explanation import ByRemoval, Explanation, Metrics, Unit
 from llm_explainer.faithfulness.statistics import Interval
-from llm_explainer.llm.budget import dollars
+from llm_explainer.metering.ledger import dollars
 
 STRONGEST = 5
 # Blue and orange can be told apart with any common colour blindness.
@@ -64,6 +64,8 @@ def headline(explanation: Explanation) -> list[str]:
         f"Target: {e.target}, probability {e.probability:.4f} ({chosen})",
         f"Classifier: {e.classifier.name}" + (f" ({e.classifier.precision})" if e.classifier.precision else ""),
     ]
+    if e.threshold is not None:
+        lines.append(f"Threshold: {e.target} counts as predicted from a probability of {e.threshold:.4g}")
     if e.unread:
         characters = sum(len(span.text) for span in e.unread)
         lines.append(f"Unread: {characters:,} characters are past the classifier's window; --windows explains them too")
@@ -98,6 +100,8 @@ def facts(explanation: Explanation) -> list[tuple[str, str]]:
         faults = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in talk.faults.items())
         requests = f"{talk.requests} requests ({talk.cached_requests} cached), {talk.corrections} corrections"
         rows.append(("LLM", f"{', '.join(talk.answered_by)}: {requests}" + (f" ({faults})" if faults else "")))
+    if rebuilt := _rebuilt_parts(e):
+        rows.append(("rebuilt", f"{rebuilt}, by newer code from an old cassette's answers; record it again"))
     if e.findings and e.findings.dropped:
         rows.append(("dropped", f"{e.findings.dropped} of the LLM's claims, which failed their test"))
     if e.faithfulness and (limits := e.faithfulness.limits):
@@ -113,6 +117,13 @@ def facts(explanation: Explanation) -> list[tuple[str, str]]:
         advice = "" if e.details["converged"] else "; not converged, try --ig-steps auto"
         rows.append(("IG", template.format_map(e.details) + advice))
     return rows
+
+
+def _rebuilt_parts(explanation: Explanation) -> str:
+    parts = ["scores and findings"] if explanation.rebuilt else []
+    if explanation.faithfulness and explanation.faithfulness.rebuilt:
+        parts.append("faithfulness (in part estimated)")
+    return ", and ".join(parts)
 
 
 def faithfulness_tables(explanations: Sequence[Explanation]) -> Iterator[tuple[str, list[list[str]]]]:

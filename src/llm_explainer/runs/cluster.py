@@ -1,11 +1,10 @@
-"""Where the classifier runs: in this process, or once on each worker of a Dask cluster."""
+"""A classifier that is loaded once on each worker of a Dask cluster."""
 
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks
@@ -19,21 +18,12 @@ _loading = threading.Lock()
 _loaded: dict[str, Classifier] = {}  # on a worker: the classifier of the run that it last served
 
 
-@dataclass
-class Local:
-    classifier: Classifier
-
-    def perform(self, task: Callable[[Classifier], Iterable[Item]]) -> Iterable[Item]:
-        return task(self.classifier)
-
-
 class Cluster(Classifier):
     """Dask gives a lost worker's tasks to another. The coordinator loads no weights."""
 
     def __init__(self, client: Any, load: Callable[[], Classifier], stop: threading.Event) -> None:
         self._client, self._load, self._stop = client, load, stop
         self._run = uuid.uuid4().hex
-        self.classifier = self
 
     def perform(self, task: Callable[[Classifier], Iterable[Item]]) -> list[Item]:
         from distributed import KilledWorker

@@ -1,12 +1,9 @@
 """The answer of `compare`."""
 
-from typing import Literal
-
 from llm_explainer.core.records import Record
 from llm_explainer.faithfulness.statistics import Interval
 from llm_explainer.runs.intake import InputReport
-
-Metric = Literal["gap", "aopc"]
+from llm_explainer.runs.options import Metric
 
 
 class Move(Record):

@@ -10,8 +10,8 @@ from typing import Any, Literal
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.explanation import Metrics, Signs
 from llm_explainer.core.records import replacing
-from llm_explainer.runs import ledger
-from llm_explainer.runs.folder import Outcome, RunFolder
+from llm_explainer.metering import ledger
+from llm_explainer.runs.folder import MethodOutcome, RunFolder
 from llm_explainer.runs.intake import Document
 
 Per = Literal["unit", "document", "request"]
@@ -31,7 +31,8 @@ _COLUMNS: dict[Per, Columns] = {
         f"{prefix}{removal}_{name}": int if name == "flip" else float
         for prefix, removal in _SCORED
         for name in Metrics.model_fields
-    },
+    }
+    | {"threshold": float, "versions": str},
     "request": ledger.COLUMNS,
 }
 
@@ -45,18 +46,20 @@ def table(folder: RunFolder, per: Per) -> tuple[Columns, Iterator[Sequence[Any]]
     return _COLUMNS[per], (row for document, outcome in folder.outcomes() for row in rows(document, outcome))
 
 
-def _unit_rows(document: Document, outcome: Outcome) -> Iterator[Sequence[Any]]:
+def _unit_rows(document: Document, outcome: MethodOutcome) -> Iterator[Sequence[Any]]:
     if result := outcome.explanation:
         for position, u in enumerate(result.units):
             yield document.id, outcome.method, result.target, position, u.segment, u.start, u.end, u.text, u.score
 
 
-def _document_rows(document: Document, outcome: Outcome) -> Iterator[Sequence[Any]]:
+def _document_rows(document: Document, outcome: MethodOutcome) -> Iterator[Sequence[Any]]:
     row = document._asdict() | {"title_only": bool(document.title_only)} | vars(outcome)
     if result := outcome.explanation:
         row |= {name: getattr(result, name) for name in _RESULT} | dict(result.signs)
         row |= {"units": len(result.units), "unread_characters": sum(len(span.text) for span in result.unread)}
         row["corrections"] = result.conversation and result.conversation.corrections
+        versions = result.versions | ({"scorer": result.faithfulness.version} if result.faithfulness else {})
+        row |= {"threshold": result.threshold, "versions": ", ".join(f"{name} {n}" for name, n in versions.items())}
         if scores := result.faithfulness:
             row["steps"] = scores.steps
             for prefix, removal in _SCORED:

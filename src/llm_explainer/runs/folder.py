@@ -5,19 +5,19 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import filelock
 from pydantic import TypeAdapter
 
+from llm_explainer.core.database import Database, now
 from llm_explainer.core.errors import InputError, StorageError
 from llm_explainer.core.explanation import Explanation
-from llm_explainer.engine.cassette import Exchange
-from llm_explainer.runs.database import Database
+from llm_explainer.metering.cassette import Exchange
 from llm_explainer.runs.intake import Document
 
+FORMAT = 2  # it has the tables of format 1, and its facts and results say which versions made them
 RUN_FILE, LOCK_FILE = "run.sqlite", "run.lock"
 _MAX_RECORD_BYTES = 500_000_000
 _SCHEMA = """
@@ -36,7 +36,7 @@ _TRANSCRIPT = TypeAdapter(tuple[Exchange, ...])
 
 
 @dataclass(frozen=True)
-class Outcome:
+class MethodOutcome:
     """Of one method on one document: an explanation, or the error that came instead. `seconds` omits scoring."""
 
     method: str
@@ -56,7 +56,7 @@ class RunFolder:
         """Safe while another process writes."""
         if not (path / RUN_FILE).is_file():
             raise InputError(f"{path} holds no run")
-        database = Database(path / RUN_FILE)
+        database = Database(path / RUN_FILE, FORMAT)
         try:
             yield cls(path, database)
         finally:
@@ -74,7 +74,7 @@ class RunFolder:
         except OSError as error:
             raise StorageError(f"cannot use the folder {path}: {error.strerror}") from None
         try:
-            database = Database(path / RUN_FILE, _SCHEMA)
+            database = Database(path / RUN_FILE, FORMAT, _SCHEMA)
             try:
                 yield cls(path, database)
             finally:
@@ -112,6 +112,7 @@ class RunFolder:
         with self.database.transaction() as connection:
             connection.execute("CREATE TEMP TABLE IF NOT EXISTS wanted (number INTEGER PRIMARY KEY)")
             connection.execute("DELETE FROM wanted")
+            connection.execute(f"PRAGMA user_version = {FORMAT}")  # from here on, an older release could not read it
             update = "INSERT INTO facts VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2"
             connection.executemany(update, [(name, json.dumps(value)) for name, value in facts.items()])
             for document in documents:
@@ -147,24 +148,24 @@ class RunFolder:
         number, *fields = self.database.all(query, [place + 1])[0]
         return number, Document._make(fields)
 
-    def store(self, number: int, outcome: Outcome, transcript: tuple[Exchange, ...], versions: str) -> None:
+    def store(self, number: int, outcome: MethodOutcome, transcript: tuple[Exchange, ...], packages: str) -> None:
         result = outcome.explanation
         scores = result.faithfulness if result else None
         figures = (scores.main.aopc, scores.main.gap, scores.random_floor.main.aopc) if scores else (None,) * 3
         row = [number, outcome.method, outcome.error, result and result.target, *figures, outcome.seconds, now()]
-        row += [versions, result and zlib.compress(result.model_dump_json().encode(), 1)]
+        row += [packages, result and zlib.compress(result.model_dump_json().encode(), 1)]
         row += [zlib.compress(_TRANSCRIPT.dump_json(transcript, exclude_defaults=True)) if transcript else None]
         with self.database.transaction() as connection:
             connection.execute(f"INSERT OR REPLACE INTO results VALUES ({','.join('?' * len(row))})", row)
 
-    def outcomes(self, document_id: str | None = None) -> Iterator[tuple[Document, Outcome]]:
+    def outcomes(self, document_id: str | None = None) -> Iterator[tuple[Document, MethodOutcome]]:
         """By document, in the order in which they were added."""
         query = f"""SELECT {_DOCUMENT}, method, explanation, error, seconds
             FROM documents CROSS JOIN results ON document = number {"" if document_id is None else "WHERE id = ?"}
             ORDER BY number, results.rowid"""
         for *fields, method, packed, error, seconds in self.database.each(query, [document_id] if document_id else []):
             explanation = self._unpack(packed, Explanation.model_validate_json) if packed else None
-            yield Document._make(fields), Outcome(method, explanation, error, seconds)
+            yield Document._make(fields), MethodOutcome(method, explanation, error, seconds)
 
     def transcript(self, document_id: str, method: str) -> tuple[Exchange, ...]:
         query = "SELECT transcript FROM results JOIN documents ON document = number WHERE id = ? AND method = ?"
@@ -178,7 +179,3 @@ class RunFolder:
             return validate(zlib.decompressobj().decompress(packed, _MAX_RECORD_BYTES))
         except (zlib.error, ValueError, TypeError):
             raise StorageError(f"{self.path / RUN_FILE} holds a damaged record") from None
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -2,44 +2,22 @@
 
 import json
 import math
-import re
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from pydantic import Field, StrictInt, field_validator
+from pydantic import Field
 
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.records import Record, digest
 from llm_explainer.runs.labels import LabelMap
+from llm_explainer.runs.options import AS_PAIR, PLACEHOLDER, InputOptions
 from llm_explainer.runs.readers.columns import NO_VALUE, USUAL_NAMES, find_columns
 from llm_explainer.runs.readers.sources import Source, describe, open_table
 
-AS_PAIR = "pair"
 _EXAMPLES = 5
-_PLACEHOLDER = re.compile(r"\{(title|abstract)\}")
-
-
-class InputSettings(Record):
-    text_column: str | None = None
-    title_column: str | None = None
-    id_column: str | None = None
-    label_column: str | None = None
-    pair_column: str | None = None
-    group_column: str | None = None
-    join: str = "{title}\n\n{abstract}"
-    label_map: dict[str, str | StrictInt] = Field(default_factory=dict)
-    encoding: str = "utf-8"
-    sheet: str | None = None
-
-    @field_validator("join")
-    @classmethod
-    def _has_a_place(cls, join: str) -> str:
-        if join != AS_PAIR and not _PLACEHOLDER.search(join):
-            raise ValueError('give "pair", or a pattern such as "{title}. {abstract}"')
-        return join
 
 
 class Document(NamedTuple):
@@ -70,18 +48,18 @@ class InputReport(Record):
 
 
 class Intake:
-    def __init__(self, source: Source, settings: InputSettings) -> None:
-        self._source, self._join = describe(source), settings.join
+    def __init__(self, source: Source, options: InputOptions) -> None:
+        self._source, self._join = describe(source), options.join
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, list[str]] = {}
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.execute("CREATE TABLE documents (id PRIMARY KEY, text, pair, label, grp, title_only)")
-        named = {role: getattr(settings, f"{role}_column") for role in USUAL_NAMES}
-        table = open_table(source, named, settings.encoding, settings.sheet)
+        named = {role: getattr(options, f"{role}_column") for role in USUAL_NAMES}
+        table = open_table(source, named, options.encoding, options.sheet)
         if not any(table.header):
             raise InputError(f"{self._source} is empty")
         columns = find_columns(table.header, named, self._source)
-        if "pair" in columns and settings.join == AS_PAIR:
+        if "pair" in columns and options.join == AS_PAIR:
             raise InputError(f"{self._source} has a pair column, so title and abstract cannot be the pair too")
         for place, cells in table.rows:
             self._take(place, cells, columns, len(table.header))
@@ -95,7 +73,7 @@ class Intake:
             documents=with_text - counts["duplicates"],
             examples=self._examples,
             columns={role: table.header[number] for role, number in columns.items()},
-            join=settings.join if {"title", "text"} <= columns.keys() else None,
+            join=options.join if {"title", "text"} <= columns.keys() else None,
             notes=tuple(table.notes),
         )
         if not with_text:
@@ -144,7 +122,7 @@ class Intake:
         if title and text and self._join == AS_PAIR:
             text, pair = title, text
         elif title and text:
-            text = _PLACEHOLDER.sub(lambda match: title if match[1] == "title" else values["text"], self._join)
+            text = PLACEHOLDER.sub(lambda match: title if match[1] == "title" else values["text"], self._join)
         label, group = values.get("label") or None, values.get("group") or None
         self._store(Document(values.get("id", ""), text or title, pair, label, group, title_only=not text))
 

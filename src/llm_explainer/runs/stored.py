@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from llm_explainer.core.explanation import Explanation
 from llm_explainer.core.records import Record
-from llm_explainer.engine.cassette import Exchange
-from llm_explainer.runs import ledger
+from llm_explainer.metering import ledger
+from llm_explainer.metering.cassette import Exchange
 from llm_explainer.runs.export import Per, arrow_table, table, write
 from llm_explainer.runs.folder import RunFolder
 

@@ -3,27 +3,26 @@
 import os
 import socket
 from collections.abc import Callable
+from typing import Any
 
 from llm_explainer.classifiers.http.protocol import TOKEN_VARIABLE
 from llm_explainer.classifiers.loading import DEFAULT_MODEL, Model, load_classifier
+from llm_explainer.classifiers.options import ClassifierOptions, ServerOptions
 from llm_explainer.core.errors import InputError, first_line
-from llm_explainer.core.example import Precision
 from llm_explainer.core.hosts import is_loopback
-from llm_explainer.core.openmp import release_helpers
+from llm_explainer.core.options import Settings
+from llm_explainer.inference.openmp import release_helpers
 
 _SHUTDOWN_SECONDS = 5
 
 
-def serve(
-    model: Model = DEFAULT_MODEL,
-    *,
-    host: str = "127.0.0.1",
-    port: int = 8765,
-    device: str | None = None,
-    precision: Precision | None = None,
-    ready: Callable[[str], object] = print,
-) -> None:
-    """Serve a Hugging Face classifier until interrupted. `ready` is given a line that ends with its address."""
+def serve(model: Model = DEFAULT_MODEL, *, ready: Callable[[str], object] = print, **options: Any) -> None:
+    """Serve a Hugging Face classifier until interrupted. `ready` is given a line that ends with its address.
+
+    The options are `host`, `port`, `device` and `precision`.
+    """
+    settings = Settings([ServerOptions, ClassifierOptions], options)
+    host, port = settings[ServerOptions].host, settings[ServerOptions].port
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     if not token and not is_loopback(host):
         raise InputError(f"other machines can reach {host!r}, so it needs a token; set {TOKEN_VARIABLE}")
@@ -34,7 +33,7 @@ def serve(
         from llm_explainer.classifiers.http.app import create_app
         from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
 
-        classifier = load_classifier(model, device=device, precision=precision)
+        classifier = load_classifier(model, **dict(settings[ClassifierOptions]))
         if not isinstance(classifier, HuggingFaceClassifier):
             raise InputError("only a Hugging Face classifier can be served")
         config = uvicorn.Config(

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from llm_explainer.classifiers.pretrained import loading
 from llm_explainer.core.errors import ClassifierError
 from llm_explainer.core.example import ClassifierInfo, Precision
+from llm_explainer.inference.pretrained import loading
 
 _NO_LIMIT = 1_000_000  # tokenizers write "unknown" as a huge number
 

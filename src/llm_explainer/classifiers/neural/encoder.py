@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from llm_explainer.classifiers.neural.dense import Dense
+from llm_explainer.inference.dense import Dense
 
 # query, key, value, attention's output and norm; then the feed-forward's input, activation, output and norm
 _BERT = attrgetter(

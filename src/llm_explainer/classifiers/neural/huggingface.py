@@ -7,12 +7,12 @@ import numpy as np
 
 from llm_explainer.classifiers.neural import checkpoint
 from llm_explainer.classifiers.neural.merging import Merger
-from llm_explainer.classifiers.neural.network import Network, Row, Runs, Slope
+from llm_explainer.classifiers.neural.network import Network, Row, Slope
 from llm_explainer.classifiers.neural.tokenisation import Tokeniser
-from llm_explainer.classifiers.pretrained import choose_device, loading
 from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks, log_odds_slope
 from llm_explainer.core.errors import ClassifierError, InputError
 from llm_explainer.core.example import NO_UNIT, Example, Precision, Removal, TextInput, Window
+from llm_explainer.inference.pretrained import choose_device, loading
 
 _SAMPLES = (
     TextInput(text="A small trial found it was not bad.", pair="It is good."),
@@ -33,7 +33,7 @@ class HuggingFaceClassifier(Classifier):
             self.network = Network(model, samples, precision, uses_type_ids=uses_type_ids)
         if precision != "fp32" and self.network.forward is self.network.plain:
             raise InputError(f"{name} can run only in fp32")
-        self._runner: Runs = self.network
+        self._runner: Network | Merger = self.network
         self._baseline_ids = {"pad": tokenizer.pad_token_id, "mask": tokenizer.mask_token_id}
         # A model without special tokens still needs one to read when every unit is deleted.
         self._empty_row = np.array([[tokenizer.bos_token_id or tokenizer.eos_token_id or 0], [0]])

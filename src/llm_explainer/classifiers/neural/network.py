@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import groupby
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from llm_explainer.classifiers.neural.dense import DTYPES
-from llm_explainer.classifiers.neural.heap import trim_now_and_then
 from llm_explainer.classifiers.neural.passes import Pass, Plain, Shortcuts
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.errors import ClassifierError
 from llm_explainer.core.example import Precision
+from llm_explainer.inference.dense import DTYPES
+from llm_explainer.inference.heap import trim_now_and_then
 
 Row = NDArray[np.int64]  # shape (2, length): token ids above type ids
 Slope = Callable[[Floats, slice], Floats]  # from some rows' logits to the weight that each has in the gradient
@@ -24,16 +24,6 @@ Slope = Callable[[Floats, slice], Floats]  # from some rows' logits to the weigh
 # A CPU is fastest while a batch stays in its cache; a GPU needs many tokens to be busy.
 _TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 65_536}
 _ON_OTHER_DEVICES = 8192
-
-
-class Runs(Protocol):
-    """A Network, or a queue in front of one."""
-
-    def logits(self, rows: Sequence[Row]) -> Floats: ...
-
-    def blend(self, row: Row, keep: Floats, baseline_id: int | None, slope: Slope | None) -> tuple[Floats, Floats]: ...
-
-    def attention(self, row: Row) -> Floats: ...
 
 
 class Network:

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from llm_explainer.classifiers.neural import encoder
-from llm_explainer.classifiers.neural.dense import DenseLayers
 from llm_explainer.core.classifier import Floats
+from llm_explainer.inference.dense import DenseLayers
 
 Pass = Callable[[Sequence[Tensor]], Tensor]  # from groups of shape (rows, 2, length) to all their logits
 

@@ -6,9 +6,19 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from typing import Any
 
-from llm_explainer.classifiers.segmentation import Range, check_unit_count, segment
+from llm_explainer.classifiers.segmentation import Range, segment
 from llm_explainer.core.errors import InputError
-from llm_explainer.core.example import NO_UNIT, SEGMENTS, ClassifierInfo, Example, Span, TextInput, UnitKind, Window
+from llm_explainer.core.example import (
+    NO_UNIT,
+    SEGMENTS,
+    ClassifierInfo,
+    Example,
+    Span,
+    TextInput,
+    UnitKind,
+    Window,
+    check_unit_count,
+)
 
 
 @dataclass

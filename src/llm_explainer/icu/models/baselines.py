@@ -16,7 +16,7 @@ _SUMMARIES: tuple[Any, ...] = (np.min, np.max, np.median, np.mean, lambda vitals
 
 
 @dataclass(frozen=True)
-class Baseline:
+class BaselineModel:
     """`weights` is a linear model's own explanation: the size of each attribute's coefficient."""
 
     log_odds: Callable[[Floats], Floats]
@@ -28,7 +28,7 @@ def _summarised(rows: Floats, channels: int) -> Floats:
     return np.hstack([*(summary(vitals, axis=2) for summary in _SUMMARIES), rows[:, channels * HOURS :]])
 
 
-def logistic(lesson: Lesson) -> Baseline:
+def logistic(lesson: Lesson) -> BaselineModel:
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import GridSearchCV, PredefinedSplit
 
@@ -38,10 +38,10 @@ def logistic(lesson: Lesson) -> Baseline:
     of_vitals, of_features = np.split(np.abs(model.coef_[0]), [len(_SUMMARIES) * lesson.channels])
     hourly = np.repeat(of_vitals.reshape(len(_SUMMARIES), -1).sum(axis=0) / HOURS, HOURS)
     weights = np.concatenate([hourly, of_features])
-    return Baseline(lambda rows: model.decision_function(_summarised(rows, lesson.channels)), weights)
+    return BaselineModel(lambda rows: model.decision_function(_summarised(rows, lesson.channels)), weights)
 
 
-def boosting(lesson: Lesson) -> Baseline:
+def boosting(lesson: Lesson) -> BaselineModel:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     shape = {"max_leaf_nodes": 12, "min_samples_leaf": 30, "max_features": 0.2, "l2_regularization": 5, "max_bins": 63}
@@ -51,15 +51,15 @@ def boosting(lesson: Lesson) -> Baseline:
     trial.fit(rows[~held_out], lesson.died[~held_out], X_val=rows[held_out], y_val=lesson.died[held_out])
     rounds = max(1, round(int(np.argmax(trial.validation_score_)) / (~held_out).mean()))
     model = HistGradientBoostingClassifier(max_iter=rounds, early_stopping=False, **settings).fit(rows, lesson.died)
-    return Baseline(lambda rows: model.decision_function(_summarised(rows, lesson.channels)))
+    return BaselineModel(lambda rows: model.decision_function(_summarised(rows, lesson.channels)))
 
 
-def lstm(lesson: Lesson) -> Baseline:
+def lstm(lesson: Lesson) -> BaselineModel:
     with seeded(lesson.seed):
         network = LSTMFusion(lesson.channels, lesson.rows.shape[1] - lesson.channels * HOURS).to(lesson.device)
         recipe = PRESETS["attention"].model_copy(update={"members": 1, "learning_rate": 0.002, "epochs": 8})
         slope, intercept = fit(network, network, lesson.tensor(lesson.rows), lesson, recipe)
-    return Baseline(
+    return BaselineModel(
         lambda rows: slope * in_parts(network, lesson.tensor(rows), dim=1)[0].double().cpu().numpy() + intercept
     )
 

@@ -13,10 +13,9 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from llm_explainer.classifiers.pretrained import choose_device
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.errors import InputError, first_line
-from llm_explainer.core.probe import Progress, silent
+from llm_explainer.core.progress import Progress, silent
 from llm_explainer.core.records import Record, replacing
 from llm_explainer.icu.data.cohort import HOURS, Attribute, Cohort, Outcome
 from llm_explainer.icu.data.variables import Variables
@@ -24,6 +23,7 @@ from llm_explainer.icu.models.networks import AttentionNetwork
 from llm_explainer.icu.models.preparation import Preparation
 from llm_explainer.icu.models.presets import Preset, find_preset
 from llm_explainer.icu.models.training import INNER_FOLDS, Lesson, fit_attention, in_parts, seeded
+from llm_explainer.inference.pretrained import choose_device
 
 FORMAT = 1
 _KEY = "llm-explainer-icu"

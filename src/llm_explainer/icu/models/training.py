@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from llm_explainer.core.classifier import Floats
-from llm_explainer.core.probe import Progress
+from llm_explainer.core.progress import Progress
 from llm_explainer.icu.data.cohort import HOURS, Rows
 from llm_explainer.icu.models.networks import SHIFTS, AttentionNetwork, Forecaster
 from llm_explainer.icu.models.presets import Preset

@@ -11,7 +11,7 @@ from llm_explainer.faithfulness.discrimination import auprc, auroc
 from llm_explainer.faithfulness.statistics import interval_of
 from llm_explainer.icu.data.cohort import Cohort
 from llm_explainer.icu.fidelity import HEADLINE, SIDES, Fidelity, Trial
-from llm_explainer.icu.results import Explainer, Results
+from llm_explainer.icu.results import MeasuredMethod, Results
 from llm_explainer.report.study.gather import FLOOR
 from llm_explainer.report.study.tables import Table
 from llm_explainer.report.wording import with_interval
@@ -59,7 +59,7 @@ def performance(results: Results) -> Table:
     return Table("table-1", "Prediction (the paper's table 1)", header, rows, note)
 
 
-def at(explainer: Explainer, side: str, count: int = HEADLINE) -> Fidelity:
+def at(explainer: MeasuredMethod, side: str, count: int = HEADLINE) -> Fidelity:
     return next(found for found in explainer.fidelities if (found.side, found.count) == (side, count))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from llm_explainer.core.errors import InputError
 from llm_explainer.report import wording
 from llm_explainer.report.study.gather import Explained, Study, explained
-from llm_explainer.runs.folder import Outcome, RunFolder
+from llm_explainer.runs.folder import MethodOutcome, RunFolder
 
 MAX_DOCUMENTS = 1000
 MAX_BYTES = 15_000_000
@@ -58,7 +58,7 @@ def _entry(folder: RunFolder, item: Explained) -> dict[str, Any]:
     }
 
 
-def _method(folder: RunFolder, document_id: str, outcome: Outcome) -> dict[str, Any]:
+def _method(folder: RunFolder, document_id: str, outcome: MethodOutcome) -> dict[str, Any]:
     if (result := outcome.explanation) is None:
         shown: dict[str, Any] = {"error": outcome.error}
     else:

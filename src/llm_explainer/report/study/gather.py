@@ -16,7 +16,7 @@ from llm_explainer.core.records import Record
 from llm_explainer.faithfulness.statistics import Interval, Moments, disagreement
 from llm_explainer.report.study.definitions import Definitions
 from llm_explainer.report.study.lexicon import Lexicon, phrase_effects, terms_of
-from llm_explainer.runs.folder import Outcome, RunFolder
+from llm_explainer.runs.folder import MethodOutcome, RunFolder
 from llm_explainer.runs.intake import Document
 
 FLOOR = "random floor"
@@ -52,7 +52,7 @@ class Explained:
     """One document: an outcome or None for each method, and a row of scores in which NaN is none."""
 
     document: Document
-    outcomes: Sequence[Outcome | None]
+    outcomes: Sequence[MethodOutcome | None]
     first: Explanation
     scores: Floats
 
@@ -126,7 +126,7 @@ class View:
             self._kept, self._stride = self._kept[::2], 2 * self._stride
             self._kept_units = sum(kept.shape[1] for kept in self._kept)
 
-    def _tally(self, outcome: Outcome) -> None:
+    def _tally(self, outcome: MethodOutcome) -> None:
         tally, result = self.tallies[outcome.method], outcome.explanation
         if result is None:
             tally.failed += 1
@@ -199,7 +199,7 @@ class Study:
                 self.moves[removal, winner] += winner != first.predicted
 
 
-def explained(document: Document, outcomes: Sequence[Outcome | None]) -> Explained | None:
+def explained(document: Document, outcomes: Sequence[MethodOutcome | None]) -> Explained | None:
     results = [outcome.explanation if outcome else None for outcome in outcomes]
     if (first := next(filter(None, results), None)) is None:
         return None

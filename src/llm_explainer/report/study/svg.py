@@ -60,15 +60,11 @@ class Panel:
         return y
 
     def line(self, points: Sequence[tuple[float, float]], colour: str, width: float = 1, dashes: str = "none") -> None:
-        self.parts.append(line(points, colour, width, dashes))
+        style = f'fill="none" stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dashes}"'
+        self.parts.append(f'<polyline points="{_points(points)}" {style}/>')
 
     def area(self, points: Sequence[tuple[float, float]], colour: str, opacity: float = 1) -> None:
         self.parts.append(f'<polygon points="{_points(points)}" fill="{colour}" fill-opacity="{opacity}"/>')
-
-
-def line(points: Sequence[tuple[float, float]], colour: str, width: float = 1, dashes: str = "none") -> str:
-    style = f'fill="none" stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dashes}"'
-    return f'<polyline points="{_points(points)}" {style}/>'
 
 
 def _points(points: Sequence[tuple[float, float]]) -> str:

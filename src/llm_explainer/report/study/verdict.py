@@ -3,7 +3,7 @@
 from statistics import median
 
 from llm_explainer.faithfulness.metrics import FEW
-from llm_explainer.llm.budget import dollars
+from llm_explainer.metering.ledger import dollars
 from llm_explainer.report.study.gather import FLOOR, Study, View
 from llm_explainer.report.wording import with_interval
 

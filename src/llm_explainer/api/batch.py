@@ -1,0 +1,75 @@
+"""Explaining many documents. The options are the flags of `llm-explainer run --help`, with `_` for `-`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from llm_explainer.api.options import COMPARE_OPTIONS, RUN_OPTIONS
+from llm_explainer.classifiers.loading import Model
+from llm_explainer.core.options import Settings
+from llm_explainer.explainers.explainer import CriteriaOptions
+from llm_explainer.explainers.registry import DEFAULT_METHOD, MethodName, find_explainers
+from llm_explainer.llm.options import LLMOptions
+from llm_explainer.runs.batch.compare import compare_entrants, find_entrants
+from llm_explainer.runs.batch.dry_run import forecast
+from llm_explainer.runs.batch.preparation import Job
+from llm_explainer.runs.batch.runner import Finished, read_input, run_job
+from llm_explainer.runs.comparison import Comparison
+from llm_explainer.runs.forecast import Forecast
+from llm_explainer.runs.readers.sources import Source
+
+Folder = str | os.PathLike[str]
+
+
+def run(
+    source: Source, out: Folder, model: Model | None = None, methods: Sequence[MethodName] | None = None, **options: Any
+) -> Finished:
+    """Explain each document of a file, folder, list or DataFrame by each method, into the folder `out`.
+
+    The same call resumes. A document that fails is noted and the rest go on; at the cap, BudgetError is raised.
+    """
+    job = _job(model, methods, options)
+    with read_input(source, job.settings) as intake:
+        return run_job(job, intake, Path(out))
+
+
+def dry_run(
+    source: Source,
+    out: Folder | None = None,
+    model: Model | None = None,
+    methods: Sequence[MethodName] | None = None,
+    **options: Any,
+) -> Forecast:
+    """The counts, and the cost and time of what `run` would still have to do with the same arguments."""
+    return forecast(_job(model, methods, options), source, Path(out) if out else None)
+
+
+def compare(
+    source: Source,
+    out: Folder,
+    model: Model | None = None,
+    methods: Sequence[MethodName] = (DEFAULT_METHOD,),
+    **options: Any,
+) -> Comparison:
+    """Run each method with each LLM, and set each against the first, document by document.
+
+    `out` is a run's folder. It can be used again after a scheme is edited, and only what changed is run.
+    """
+    job, entrants = find_entrants(model, methods, Settings(COMPARE_OPTIONS, options))
+    return compare_entrants(job, entrants, source, Path(out))
+
+
+def dry_run_comparison(
+    source: Source, out: Folder, model: Model | None = None, methods: Sequence[MethodName] = (), **options: Any
+) -> Forecast:
+    job, _ = find_entrants(model, methods or [DEFAULT_METHOD], Settings(COMPARE_OPTIONS, options))
+    return forecast(job, source, Path(out))
+
+
+def _job(model: Model | None, methods: Sequence[MethodName] | None, options: Mapping[str, Any]) -> Job:
+    """Without `methods`: the baselines, and the default scheme if an LLM or criteria are given, else its search."""
+    settings = Settings(RUN_OPTIONS, options).with_defaults(normalise=True)  # the report shows the limits
+    default = DEFAULT_METHOD if settings[LLMOptions].llm or settings[CriteriaOptions].criteria else "rank-search"
+    by_name = {each.name: each for each in find_explainers([default] if methods is None else methods, settings)}
+    return Job(model, list(by_name.values()), settings, add_baselines=methods is None)

@@ -1,0 +1,16 @@
+"""How a classifier is loaded and served."""
+
+from llm_explainer.core.example import Precision
+from llm_explainer.core.options import DeviceOptions, Options, comma_list, option
+
+
+class ClassifierOptions(DeviceOptions):
+    heading = "classifier"
+    precision: Precision | None = option(None, "default: fp32; the others are faster but noisier")
+    labels: tuple[str, ...] | None = option(None, "names for the columns that a function returns", "A,B", comma_list)
+
+
+class ServerOptions(Options):
+    heading = "server"
+    host: str = option("127.0.0.1", "any address but loopback needs LLM_EXPLAINER_TOKEN", "H")
+    port: int = option(8765, "0 takes a free one", "P")

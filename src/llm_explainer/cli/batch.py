@@ -1,0 +1,87 @@
+"""`llm-explainer run` and `compare`"""
+
+import sys
+from typing import Any
+
+from llm_explainer.cli.flags import Parser, command
+from llm_explainer.core.errors import InputError
+
+SOME_FAILED, REGRESSION = 5, 6
+
+
+def _add_batch(parser: Parser) -> None:
+    add = parser.add_argument
+    add("source", metavar="FILE", help="CSV, TSV, xlsx, JSONL, Parquet, RIS, MEDLINE, or a folder of text files")
+    add("--out", metavar="DIR", help="the folder for the results")
+    add("--dry-run", action="store_true", help="count the documents and estimate cost and time; spend nothing")
+    parser.add_json()
+    parser.add_model()
+
+
+def _run_flags(parser: Parser) -> None:
+    from llm_explainer.api.options import RUN_OPTIONS
+
+    _add_batch(parser)
+    parser.add_methods(default="rank-search,shap,ig; with --llm or --criteria, grounded for the first")
+    parser.add_options(RUN_OPTIONS)
+
+
+@command(_run_flags)
+def run(source: str, out: str | None = None, dry_run: bool = False, as_json: bool = False, **options: Any) -> int:
+    """explain many documents into a folder, under a money cap; the same command resumes"""
+    from llm_explainer.api import batch
+    from llm_explainer.cli import output
+    from llm_explainer.report.runs import describe_input, describe_results
+
+    if dry_run:
+        return _show_forecast(batch.dry_run, source, out, as_json, options)
+    if out is None:
+        raise InputError("a run needs --out, the folder for its results")
+    with output.working() as progress:
+        done = batch.run(source, out, progress=progress, on_status=output.status_lines(progress), **options)
+    data = {"averages": done.averages(), "failures": done.failures(), "usd": done.usd, **dict(done.input)}
+    output.show_either(as_json, data, [describe_input(done.input), "", *describe_results(done)])
+    return SOME_FAILED if done.failed else 0
+
+
+def _compare_flags(parser: Parser) -> None:
+    from llm_explainer.api.options import COMPARE_OPTIONS
+
+    _add_batch(parser)
+    parser.add_methods(default="grounded")
+    parser.add_options(COMPARE_OPTIONS)
+    help = f"exit with {REGRESSION} if the metric falls by more than this"
+    parser.under("comparison").add_argument("--max-drop", type=float, metavar="D", help=help)
+
+
+@command(_compare_flags)
+def compare(source: str, out: str = "comparison", dry_run: bool = False, as_json: bool = False, **options: Any) -> int:
+    """set schemes (--method A,B) or LLMs (--llm X,Y) against the first, on the same documents"""
+    from llm_explainer.api import batch
+    from llm_explainer.cli import output
+    from llm_explainer.core.options import comma_list
+    from llm_explainer.report.wording import printable
+    from llm_explainer.report.workbench import describe_comparison
+
+    if (max_drop := options.pop("max_drop", None)) is not None and not abs(max_drop) <= 2:
+        raise InputError("--max-drop is a change in probability, such as 0.02")
+    options["llms"] = comma_list(options.pop("llm", ""))
+    if dry_run:
+        return _show_forecast(batch.dry_run_comparison, source, out, as_json, options)
+    with output.working() as progress:
+        comparison = batch.compare(source, out, progress=progress, on_status=output.status_lines(progress), **options)
+    output.show_either(as_json, comparison, describe_comparison(comparison))
+    reasons = [] if max_drop is None else comparison.regressions(max_drop)
+    for reason in reasons:
+        print(f"regression: {printable(reason)}", file=sys.stderr)
+    return REGRESSION if reasons else 0
+
+
+def _show_forecast(dry_run: Any, source: str, out: str | None, as_json: bool, options: dict[str, Any]) -> int:
+    from llm_explainer.cli import output
+    from llm_explainer.report.runs import describe_forecast
+
+    with output.working() as progress:
+        forecast = dry_run(source, out, progress=progress, **options)
+    output.show_either(as_json, forecast, describe_forecast(forecast))
+    return 0

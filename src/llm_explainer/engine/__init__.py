@@ -1,1 +1,0 @@
-"""The conversation in which an LLM probes a classifier."""

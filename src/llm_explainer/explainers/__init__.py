@@ -1,0 +1,1 @@
+"""The methods of explanation. Each is an Explainer."""

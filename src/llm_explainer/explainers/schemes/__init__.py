@@ -1,0 +1,1 @@
+"""Schemes: conversations, written as data, in which an LLM probes a classifier."""

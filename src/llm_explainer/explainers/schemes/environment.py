@@ -1,0 +1,139 @@
+"""The classifier and the algorithms, as the LLM sees them through its tool.
+
+Their answers are part of the next request, so a last digit that rounded the other way would miss the cache and be paid
+for again. What was shown before is therefore cached too, and reused for as long as fresh answers agree with it.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from llm_explainer.core.classifier import Floats
+from llm_explainer.core.example import TextInput
+from llm_explainer.core.probe import Probe
+from llm_explainer.core.records import Record
+from llm_explainer.core.versions import FORMAT_1_DEFAULTS, Versions, revised
+from llm_explainer.explainers import findings
+from llm_explainer.explainers.explainer import Algorithm
+from llm_explainer.explainers.findings.findings import own_phrases
+from llm_explainer.explainers.findings.span_index import SpanIndex, UnitSet
+from llm_explainer.metering.cache import Cache
+from llm_explainer.metering.tape import Stage, Tape
+
+_LOGIT_DECIMALS, _PROBABILITY_DECIMALS, _EFFECT_DECIMALS = 3, 4, 2
+_NOISE = 1e-3  # logits this close are the same answer, computed in another batch or on another machine
+
+
+class Measurement(Record):
+    """The classifier's answer to an edited text, rounded. `effect` is the fall in the target's log-odds."""
+
+    logits: list[float]
+    probability: float
+    effect: float
+
+
+class Evidence(Record):
+    """What a method found: a score for each unit, and the measured effects of its strongest phrases."""
+
+    method: str
+    scores: list[float]
+    phrases: list[dict[str, Any]]  # each has its `text`, and the fields of a Measurement
+
+
+class ToolEnvironment:
+    """In a rehearsal it is real for as long as the conversation is in the cache, and `pretending` from then on."""
+
+    def __init__(self, probe: Probe, tape: Tape, cache: Cache | None, *, is_rehearsal: bool = False) -> None:
+        self.probe, self.tape, self._cache = probe, tape, cache
+        self.is_rehearsal, self.pretending = is_rehearsal, False
+        self.span_index = SpanIndex(probe.example)
+        self._scores: dict[str, Floats] = {}
+        self._text = (probe.example.classifier.name, probe.example.source.model_dump())
+        self._original = self._as_shown_before([()], probe.original()[None])
+
+    def measure(self, unit_sets: Sequence[UnitSet]) -> list[Measurement]:
+        if self.pretending or not unit_sets:
+            return self._made_up_measurements(len(unit_sets))
+        return self._rounded(self._as_shown_before(unit_sets, self.probe.logits(self.probe.masks(unit_sets))))
+
+    def measure_text(self, source: TextInput) -> Measurement:
+        if self.pretending:
+            return self._made_up_measurements(1)[0]
+        return self._rounded(self._as_shown_before(source.model_dump(), self.probe.predict(source)[None]))[0]
+
+    def scores_of(self, algorithm: Algorithm[Any]) -> Floats:
+        """Each algorithm runs once in a conversation."""
+        if algorithm.name not in self._scores:
+            self._scores[algorithm.name] = np.array(algorithm.attribute(self.probe).scores)
+        return self._scores[algorithm.name]
+
+    def evidence(self, algorithm: Algorithm[Any]) -> Evidence:
+        stage = Stage(
+            f"evidence of {algorithm.name}",
+            _evidence_versions(algorithm),
+            Evidence,
+            lambda _: self._find_evidence(algorithm),
+            # The cassette's own message takes the place of the one that is written from this.
+            rebuild=lambda _: self._described(algorithm, None),
+            options=[algorithm.options],
+            fits=lambda evidence: len(evidence.scores) == self.probe.size,
+        )
+        return self.tape.run(stage, self.probe)
+
+    def _find_evidence(self, algorithm: Algorithm[Any]) -> Evidence:
+        scores = None if self.is_rehearsal else self.scores_of(algorithm)
+        if self._cache is None or self.pretending:
+            return self._described(algorithm, scores)
+        if stored := self._cache.get(key := self._evidence_key(algorithm)):
+            return Evidence.model_validate(stored)
+        self.pretending = self.is_rehearsal
+        evidence = self._described(algorithm, scores)
+        if not self.pretending:
+            self._cache.put(key, evidence.model_dump())
+        return evidence
+
+    def _made_up_measurements(self, count: int) -> list[Measurement]:
+        return self._rounded(self._original + np.random.default_rng(0).normal(size=(count, self._original.shape[1])))
+
+    def _evidence_key(self, algorithm: Algorithm[Any]) -> list[Any]:
+        """A search magnifies noise, so whether the classifier is the same is judged on two plain answers."""
+        half = [tuple(range(0, self.probe.size, 2))]
+        answers = self._original, self._as_shown_before(half, self.probe.logits(self.probe.masks(half)))
+        options = FORMAT_1_DEFAULTS | algorithm.options.model_dump(mode="json")
+        key = ["evidence", *self._text, self.probe.target, algorithm.name, options, [each.tolist() for each in answers]]
+        return [*key, *revised(_evidence_versions(algorithm)).items()]
+
+    def _described(self, algorithm: Algorithm[Any], found: Floats | None) -> Evidence:
+        """If no scores were found, the evidence is made up. It is about as long as real evidence, and takes no call."""
+        scores = np.random.default_rng(0).normal(size=self.probe.size) / 10 if found is None else found
+        unit_sets = [hypothesis.units for hypothesis in own_phrases(self.probe, self.span_index, scores)]
+        measurements = self._made_up_measurements(len(unit_sets)) if found is None else self.measure(unit_sets)
+        phrases = [
+            {"text": self.span_index.spans(units)[0].text, **dict(measurement)}
+            for units, measurement in zip(unit_sets, measurements, strict=True)
+        ]
+        return Evidence(method=algorithm.name, scores=[float(f"{score:.3g}") for score in scores], phrases=phrases)
+
+    def _as_shown_before(self, question: Any, logits: Floats) -> Floats:
+        if self._cache is None:
+            return logits
+        key = "answers", *self._text, question
+        stored = np.array(self._cache.get(key) or [])
+        if stored.shape == logits.shape and np.allclose(stored, logits, rtol=0, atol=_NOISE):
+            return stored
+        self._cache.put(key, logits.tolist())
+        return logits
+
+    def _rounded(self, logits: Floats) -> list[Measurement]:
+        effects = self.probe.log_odds(self._original) - self.probe.log_odds(logits)
+        columns = (
+            logits.round(_LOGIT_DECIMALS) + 0.0,  # adding zero turns -0.0 into 0.0
+            self.probe.probability(logits).round(_PROBABILITY_DECIMALS),
+            effects.round(_EFFECT_DECIMALS) + 0.0,
+        )
+        return [Measurement.of(row) for row in zip(*(column.tolist() for column in columns), strict=True)]
+
+
+def _evidence_versions(algorithm: Algorithm[Any]) -> Versions:
+    return algorithm.versions() | {"findings": findings.VERSION}

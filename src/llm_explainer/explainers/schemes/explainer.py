@@ -1,0 +1,133 @@
+"""A scheme as a method: its steps run in order, and the last returns the scores."""
+
+from functools import cached_property
+from typing import Any
+
+from llm_explainer.conversation.loop import Conversation
+from llm_explainer.core.chat import ChatModel, Effort, Tool
+from llm_explainer.core.example import ClassifierInfo
+from llm_explainer.core.explanation import Attribution, ConversationSummary
+from llm_explainer.core.options import Settings
+from llm_explainer.core.probe import Probe
+from llm_explainer.core.records import digest
+from llm_explainer.core.versions import Versions
+from llm_explainer.explainers.explainer import CriteriaOptions, Estimate, Explainer
+from llm_explainer.explainers.registry import ALGORITHMS
+from llm_explainer.explainers.schemes import mask_tool
+from llm_explainer.explainers.schemes.context import StepContext, common_variables, segment_input
+from llm_explainer.explainers.schemes.environment import ToolEnvironment
+from llm_explainer.explainers.schemes.rehearsal import StandIn, priced
+from llm_explainer.explainers.schemes.scheme import Scheme
+from llm_explainer.llm.connect import LLM, connect
+from llm_explainer.llm.options import LLMOptions
+from llm_explainer.metering.meter import current_meter
+from llm_explainer.metering.tape import Tape
+
+
+class SchemeExplainer(Explainer):
+    uses_llm = True
+
+    def __init__(self, scheme: Scheme, settings: Settings) -> None:
+        self._scheme, self._llm_options = scheme, settings[LLMOptions]
+        self._criteria = settings[CriteriaOptions].criteria
+        self._algorithms = {name: ALGORITHMS[name](settings) for name in scheme.definition.algorithms}
+        self.name, self.identity, self.files = scheme.name, scheme.identity, scheme.sources
+        self.default_unit, self.reads_criteria = scheme.definition.unit, scheme.reads_criteria
+        self.waits_for_server = not self._llm_options.is_embedded
+
+    def versions(self) -> Versions:
+        return self._scheme.versions
+
+    def signature(self) -> dict[str, Any]:
+        return {
+            "scheme": self._scheme.digest,
+            "llm": self._llm_options.llm_name,
+            "repeat": self._llm_options.repeat,
+            "criteria": digest(self._criteria)[:16] if self._criteria and self.reads_criteria else None,
+            **{key: value for each in self._algorithms.values() for key, value in each.signature().items()},
+        }
+
+    def check(self, classifier: ClassifierInfo) -> None:
+        for algorithm in self._algorithms.values():
+            algorithm.check(classifier)
+        self._chat_model()
+
+    def explain(self, probe: Probe) -> Attribution:
+        meter = current_meter()
+        environment = ToolEnvironment(probe, meter.tape, meter.cache if meter.tape.may_show_cached_answers else None)
+        context = self._begin(environment, self._chat_model())
+        attribution = self._run_steps(context)
+        usd = sum(reply.usd for reply in context.conversation.replies)
+        return attribution.model_copy(update={"usd": usd, "conversation": _summary(context)})
+
+    def estimate(self, probe: Probe) -> Estimate:
+        """Raises if the conversation, at the most that the LLM may write, would not fit its context."""
+        most = self._llm.provider.effort
+        fullest, tried = self._rehearse(probe, most)
+        fullest.check_fits(f"{self._scheme.name} on {probe.size:,} {probe.example.source.unit}s")
+        typical, tried = self._rehearse(probe, "typical") if fullest.plan and most == "most" else (fullest, tried)
+        definition = self._scheme.definition
+        calls = tried + sum(step.classifier_calls() for step in definition.steps)
+        calls += sum(algorithm.calls(probe.size) for algorithm in self._algorithms.values())
+        attempts = definition.max_corrections + 1
+        return priced(self._llm, typical.plan, fullest.plan, attempts, calls, is_remote=self.waits_for_server)
+
+    @cached_property
+    def _llm(self) -> LLM:
+        return connect(self._llm_options)
+
+    def _chat_model(self) -> ChatModel:
+        named = self._llm_options.llm and self._llm_options.llm_name
+        return current_meter().tape.chat_model(named, lambda: self._llm)
+
+    def _rehearse(self, probe: Probe, effort: Effort) -> tuple[StandIn, int]:
+        """The stand-in with the requests that it got, and how many masks it tried."""
+        environment = ToolEnvironment(probe.fork(), Tape(), current_meter().cache, is_rehearsal=True)
+        stand_in = StandIn(self._llm, environment, effort)
+        self._run_steps(context := self._begin(environment, stand_in))
+        # The stand-in is never wrong, so a fault in this template would otherwise show only after paid calls.
+        for owed in ({"missing_masks": [0]}, {"more_lists": 1}, {"missing_scores": [0]}):
+            context.correction(**owed)
+        return stand_in, len(context.tried)
+
+    def _begin(self, environment: ToolEnvironment, model: ChatModel) -> StepContext:
+        definition = self._scheme.definition
+        segmentation = segment_input(environment, whole_words=definition.whole_words, criteria=self._criteria)
+        conversation = Conversation(
+            self._scheme.name,
+            model,
+            sampling={str(name): value for name, value in definition.sampling.items()},
+            max_corrections=definition.max_corrections,
+            progress=environment.probe.progress,
+        )
+        variables = common_variables(environment, segmentation, self._criteria)
+        context = StepContext(self._scheme, conversation, environment, self._algorithms, segmentation.groups, variables)
+        if parameters := definition.tool_parameters:
+            description = context.render(definition.tool_template)
+            conversation.tools = [Tool(name=mask_tool.NAME, description=description, parameters=parameters)]
+        return context
+
+    def _run_steps(self, context: StepContext) -> Attribution:
+        *_, attribution = [step.run(context) for step in self._scheme.definition.steps]
+        assert attribution is not None, "a scheme's last step is one that ends it"
+        return attribution
+
+
+def _summary(context: StepContext) -> ConversationSummary:
+    conversation, replies = context.conversation, context.conversation.replies
+    usages = [reply.usage for reply in replies if reply.usage]
+    return ConversationSummary(
+        llm=conversation.model.name,
+        answered_by=tuple(dict.fromkeys(reply.model for reply in replies)),
+        scheme=context.scheme.identity,
+        scheme_digest=context.scheme.digest,
+        requests=len(replies),
+        cached_requests=sum(reply.cached for reply in replies),
+        input_tokens=sum(usage.input for usage in usages),
+        output_tokens=sum(usage.output for usage in usages),
+        uncached_usd=sum(reply.price for reply in replies),
+        probes=len(context.tried) + len(context.rewrites),
+        corrections=conversation.corrections,
+        faults=dict(conversation.faults),
+        answers=context.answers,
+    )

@@ -1,0 +1,1 @@
+"""`rank-search`: searching for the order of units that is most faithful."""

@@ -1,0 +1,63 @@
+"""Shortening the head of an order that flips the decision, by dropping and exchanging its units."""
+
+from itertools import product
+
+import numpy as np
+
+from llm_explainer.core.classifier import Masks
+from llm_explainer.explainers.game import Game
+from llm_explainer.faithfulness.curves import Indices, bisect
+
+_AT_A_TIME, _CANDIDATES = 4, 12
+
+
+def shorten_flip(game: Game, order: Indices, hinted: Masks | None = None) -> Indices:
+    """The order, with the smallest flipping set that any measurement shows first. `hinted` units are tried early."""
+    ranks = np.argsort(order)
+    _halve(game, ranks)
+    while (best := game.smallest_flip()) is not None and best.sum() > 1 and _shrink(game, best, ranks, hinted):
+        pass
+    return order if best is None else order[np.argsort(~best[order], kind="stable")]
+
+
+def _halve(game: Game, ranks: Indices) -> None:
+    known = game.smallest_flip()
+    high = game.size if known is None else int(known.sum()) + 1
+    bisect(0, high, lambda count: game.flips((ranks < count)[None])[0], lambda: game.left, _geometric_middle)
+
+
+def _geometric_middle(low: int, high: int) -> int:
+    """Most flips take few units."""
+    return max(low + 1, int(np.sqrt(max(low, 1) * high)))
+
+
+def _shrink(game: Game, removed: Masks, ranks: Indices, hinted: Masks | None) -> bool:
+    """Whether it finds a flipping set of one unit fewer."""
+    odds = np.inf  # so the first move, a drop, is always made
+    while game.left > 2:
+        inside, outside = _candidates(game, removed, ranks, hinted)
+        pairs = sorted(product(enumerate(inside, 1), enumerate(outside, 1)), key=lambda pair: pair[0][0] * pair[1][0])
+        moves = [[unit] for unit in inside] if odds == np.inf else [[out, new] for (_, out), (_, new) in pairs]
+        for start in range(0, len(moves), _AT_A_TIME):
+            if not game.left:
+                return False
+            masks = removed ^ game.probe.masks(moves[start : start + min(_AT_A_TIME, game.left)])
+            if game.flips(masks).any():
+                return True
+            if (found := game.odds(masks)).min() < odds:
+                removed, odds = masks[found.argmin()], found.min()
+                break
+        else:
+            break
+    return False
+
+
+def _candidates(game: Game, removed: Masks, ranks: Indices, hinted: Masks | None) -> tuple[Indices, Indices]:
+    """Removed units that may be spared, and kept ones that may do more, the likeliest first."""
+    places = ranks.astype(float)
+    if game.has_gradients:
+        places = np.minimum(2 * places, np.argsort(np.argsort(-game.slopes(np.where(removed, 0.3, 0.9)[None])[1][0])))
+    if hinted is not None:
+        places = np.where(hinted & ~removed, np.minimum(places, removed.sum()), places)
+    by_promise = np.argsort(places, kind="stable")
+    return by_promise[removed[by_promise]][::-1][:_CANDIDATES], by_promise[~removed[by_promise]][:_CANDIDATES]

@@ -1,0 +1,21 @@
+"""The search as a method. Its code loads SciPy, so it is imported only when it runs."""
+
+from llm_explainer.core.explanation import Attribution
+from llm_explainer.core.probe import Probe
+from llm_explainer.core.versions import Versions
+from llm_explainer.explainers import findings
+from llm_explainer.explainers.explainer import BudgetedAlgorithm
+
+
+class RankSearch(BudgetedAlgorithm):
+    name, version = "rank-search", 1
+    can_rebuild = True
+
+    @classmethod
+    def versions(cls) -> Versions:
+        return super().versions() | {"findings": findings.VERSION}
+
+    def attribute(self, probe: Probe) -> Attribution:
+        from llm_explainer.explainers.search.search import rank_search
+
+        return rank_search(probe, self.options.max_calls, self.options.seed)

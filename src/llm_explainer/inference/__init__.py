@@ -1,0 +1,1 @@
+"""Running torch models in this process, for classifiers and the embedded LLM alike."""

@@ -1,0 +1,99 @@
+"""Replaying a cassette. The conversation is held again, against the stored output of each stage."""
+
+import difflib
+import json
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from llm_explainer.core.chat import ChatModel, Reply, ReplyGrammar, Request, shared_length
+from llm_explainer.core.classifier import Classifier, Floats
+from llm_explainer.core.errors import InputError, MissingAnswer, ReplayMismatch
+from llm_explainer.core.example import Example, TextInput
+from llm_explainer.core.probe import Probe
+from llm_explainer.metering.cassette import Cassette
+from llm_explainer.metering.tape import Output, Stage, Tape
+from llm_explainer.metering.taped_classifier import TapedClassifier
+
+_DIFF_LINES = 12
+
+
+class Player(Tape):
+    may_show_cached_answers = False
+
+    def __init__(self, path: Path, cassette: Cassette) -> None:
+        super().__init__()
+        self.path, self.cassette = path, cassette
+        self.name = str(cassette.llm)  # it is the ChatModel too
+        self._unplayed = cassette.conversation()
+
+    def classifier(self, name: str | None, load: Callable[[], Classifier]) -> Classifier:
+        if name:
+            self._expect("the model", self.cassette.example.classifier.name, name)
+        return TapedClassifier(self._example, self._answers)
+
+    def chat_model(self, name: str | None, connect: Callable[[], ChatModel]) -> ChatModel:
+        if name:
+            self._expect("the LLM", self.cassette.llm, name)
+        return self
+
+    def run(self, stage: Stage[Output], probe: Probe) -> Output:
+        """A stage that was not recorded with these options is computed, if the cassette has the answers for it."""
+        wanted = stage.name, stage.key(probe)
+        for stored in self.cassette.stages:
+            if (stored.stage, stored.inputs) == wanted and stage.has_options(stored.options):
+                output = stage.output_type.checked(stored.output, f"{self.path}, {stage.name}")
+                if not stage.fits(output):
+                    raise InputError(f"{self.path}, {stage.name}: it does not fit the cassette's text")
+                return output
+        return stage.compute(probe)
+
+    def complete(self, request: Request, grammar: ReplyGrammar) -> Reply:
+        # A request that was made twice has two replies, of which only the first was paid for.
+        for number, (recorded, reply) in enumerate(self._unplayed):
+            if self.is_same_request(recorded, request):
+                self.transcript.append(self._unplayed.pop(number))
+                return reply
+        others = (recorded for recorded, _ in self._unplayed or self.transcript)
+        closest = max(others, key=lambda other: shared_length(other.messages, request.messages), default=None)
+        what = f"request {len(self.transcript) + 1} to the LLM differs"
+        raise ReplayMismatch(self._mismatch(what, _lines(closest) if closest else [], _lines(request)))
+
+    def is_same_request(self, recorded: Request, request: Request) -> bool:
+        return recorded == request
+
+    def _example(self, source: TextInput) -> Example:
+        example = self.cassette.example
+        if source.unit == "token" and not example.windows:  # a function's tokens are its words
+            source = source.model_copy(update={"unit": "word"})
+        for name, recorded in example.source:
+            self._expect(f"the option {name}" if name != "text" else "the text", recorded, getattr(source, name))
+        return example
+
+    def _answers(self, keys: list[str], width: int, _ask: object) -> Floats:
+        for key in keys:
+            if len(self.cassette.answers.get(key, ())) != width:
+                recorded = f"{','.join(self.cassette.methods)} with {json.dumps(self.cassette.options)}"
+                what = f"it lacks the classifier's answer to '{key[:80]}'; it holds {recorded}"
+                raise MissingAnswer(self._mismatch(what))
+        return np.array([self.cassette.answers[key] for key in keys])
+
+    def _expect(self, what: str, recorded: object, asked: object) -> None:
+        if recorded != asked:
+            lines = (str(value).split("\n") for value in (recorded, asked))
+            raise ReplayMismatch(self._mismatch(f"{what} differs", *lines))
+
+    def _mismatch(self, what: str, recorded: Sequence[str] = (), asked: Sequence[str] = ()) -> str:
+        diff = difflib.unified_diff(recorded, asked, "recorded", "now", n=1, lineterm="")
+        lines = [line if len(line) < 400 else line[:400] + "..." for line in islice(diff, _DIFF_LINES)]
+        advice = f"If the change is meant, record again: use --record {self.path} in place of --replay."
+        return "\n".join([f"{self.path} does not match: {what}", *lines, advice])
+
+
+def _lines(request: Request) -> list[str]:
+    lines = []
+    for message in request.messages:
+        lines += [f"[{message.role}]", *message.content.split("\n"), *(c.arguments for c in message.tool_calls)]
+    return lines + request.config.model_dump_json(indent=1).split("\n")

@@ -1,1 +1,0 @@
-"""Explainers that need no LLM."""

@@ -1,1 +1,0 @@
-"""`rank-search`: searching for the order that is most faithful, and saying what it found."""

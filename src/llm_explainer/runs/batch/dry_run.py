@@ -1,0 +1,103 @@
+"""What a run would cost and how long it would take, from rehearsals on a sample. It spends and stores nothing."""
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from llm_explainer.core.errors import ExplainerError, reraise_if_fatal
+from llm_explainer.core.probe import Probe
+from llm_explainer.core.progress import ProgressOptions
+from llm_explainer.explainers.explainer import Explainer
+from llm_explainer.faithfulness.scorer import ScoringOptions, calls_to_score
+from llm_explainer.metering.ledger import Ledger
+from llm_explainer.runs.batch.preparation import Job, Prepared, prepare
+from llm_explainer.runs.batch.runner import read_input
+from llm_explainer.runs.folder import RUN_FILE, RunFolder
+from llm_explainer.runs.forecast import Forecast, MethodForecast
+from llm_explainer.runs.intake import Intake
+from llm_explainer.runs.options import BatchOptions
+from llm_explainer.runs.readers.sources import Source
+
+SAMPLE = 40
+_SLOW = 2  # the classifier's worst time, as a multiple of the measured
+_FIGURES = ("expected_usd", "undiscounted_usd", "expected_seconds", "worst_usd", "worst_seconds")
+
+
+def forecast(job: Job, source: Source, out: Path | None) -> Forecast:
+    with ExitStack() as resources:
+        intake = resources.enter_context(read_input(source, job.settings))
+        folder = resources.enter_context(RunFolder.reading(out)) if out and (out / RUN_FILE).exists() else None
+        nothing = Ledger(0, refusal="and a dry run, which spends nothing, would have to call it")
+        prepared = resources.enter_context(prepare(job, intake, folder, nothing))
+        lengths, waiting = [], []
+        for document in intake:
+            finished = folder.finished_methods(folder.check_text(document)) if folder else set()
+            lengths.append(len(document.text) + len(document.pair or ""))
+            waiting.append([explainer.name not in finished for explainer in prepared.explainers])
+        forecaster = _Forecaster(prepared, intake, np.array(lengths))
+        forecasts = [
+            forecaster.of(explainer, np.flatnonzero(waits))
+            for explainer, waits in zip(prepared.explainers, np.array(waiting).T, strict=True)
+        ]
+    return Forecast(**dict(intake.report), methods=tuple(forecasts))
+
+
+class _Forecaster:
+    def __init__(self, prepared: Prepared, intake: Intake, lengths: np.ndarray) -> None:
+        self._prepared, self._intake, self._lengths = prepared, intake, lengths
+        self._seconds_per_character: float | None = None
+
+    def of(self, explainer: Explainer, waiting: np.ndarray) -> MethodForecast:
+        """Documents between two sampled lengths get the interpolated cost, and the worst of the longer."""
+        self._prepared.settings[ProgressOptions].progress(f"estimating {explainer.name}")
+        by_length = waiting[np.argsort(self._lengths[waiting], kind="stable")]
+        sampled = set(by_length[np.linspace(0, len(waiting) - 1, min(SAMPLE, len(waiting))).round().astype(int)])
+        rows, problems = [], []
+        for number, document in enumerate(self._intake):
+            if number in sampled:
+                try:
+                    probe = self._prepared.probes.probe(self._prepared.classifier, document)
+                    rows.append([self._lengths[number], *self._figures(explainer, probe)])
+                except ExplainerError as error:
+                    reraise_if_fatal(error)
+                    problems.append(str(error))
+        totals = [0.0] * len(_FIGURES)
+        if rows:
+            known, *columns = np.array(sorted(rows)).T
+            lengths = self._lengths[waiting]
+            longer = (np.searchsorted(known, lengths, side="right")).clip(max=len(known) - 1)
+            totals = [np.interp(lengths, known, column).sum() for column in columns[:3]]
+            totals += [np.maximum.accumulate(column)[longer].sum() for column in columns[3:]]
+        problem = f"{len(problems)} of {len(sampled)} sampled documents would fail: {problems[0]}" if problems else None
+        figures = dict(zip(_FIGURES, totals, strict=True))
+        return MethodForecast(method=explainer.name, documents=len(waiting), **figures, problem=problem)
+
+    def _figures(self, explainer: Explainer, probe: Probe) -> list[float]:
+        settings, concurrency = self._prepared.settings, self._prepared.concurrency
+        estimate, batch = explainer.estimate(probe), settings[BatchOptions]
+        scoring = calls_to_score(probe, settings[ScoringOptions], len(self._prepared.explainers))
+        computing = (estimate.classifier_calls + scoring) * self._seconds_per_call(probe)
+        tokens = sum(planned.usage.input + planned.request.config.max_tokens for planned in estimate.requests)
+        rate_limited = 60 * max(len(estimate.requests) / (batch.rpm or np.inf), tokens / (batch.tpm or np.inf))
+        return [
+            estimate.discounted_usd,
+            estimate.usd,
+            max(computing, rate_limited, (computing + estimate.llm_seconds) / concurrency),
+            estimate.worst_usd,
+            _SLOW * computing + estimate.attempts * (rate_limited + estimate.slowest_llm_seconds / concurrency),
+        ]
+
+    def _seconds_per_call(self, probe: Probe) -> float:
+        """Measured on one document, and scaled by the length of the others."""
+        if self._seconds_per_character is None:
+            probe.original()
+            masks, start = np.random.default_rng(0).random((16, probe.size)) < 0.2, time.perf_counter()
+            probe.classifier.logits(probe.example, masks, probe.example.classifier.removals[0])
+            self._seconds_per_character = (time.perf_counter() - start) / len(masks) / _read_length(probe)
+        return self._seconds_per_character * _read_length(probe)
+
+
+def _read_length(probe: Probe) -> int:
+    return sum(len(unit.text) for unit in probe.example.units)
