@@ -5,16 +5,25 @@ The file is any that `llm-explainer run` reads. Labels are numbered in sorted or
 
 import argparse
 import math
-from contextlib import closing
+import tempfile
 
 import torch
 from rich.progress import track
-from transformers import AutoModelForSequenceClassification, AutoTokenizer, get_linear_schedule_with_warmup
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, get_linear_schedule_with_warmup, pipeline
 
-from llm_explainer import ExplainerError
-from llm_explainer.classifiers.neural.checkpoint import token_limit
-from llm_explainer.classifiers.pretrained import choose_device
-from llm_explainer.runs.intake import InputSettings, Intake
+from llm_explainer import ExplainerError, dry_run, load_classifier, run
+from llm_explainer.core.example import TextInput
+
+
+def read_labelled(file, text_column, label_column):
+    """Read the file as `run` does, by running it at no cost. The labels go in as groups, which it leaves unchanged."""
+    options = {"model": lambda texts: [0.5] * len(texts), "methods": ["random"], "score": False, "unit": "sentence"}
+    found = dry_run(file, text_column=text_column, label_column=label_column, **options).columns.get("label")
+    with tempfile.TemporaryDirectory() as folder:
+        done = run(file, folder, text_column=text_column, label_column="", group_column=found, **options)
+        rows = done.to_dataframe().dropna(subset="group")
+        labels = dict(zip(rows.id, rows.group, strict=True))
+        return [((e.text, e.pair) if e.pair else e.text, labels[name]) for name, e in done.results() if name in labels]
 
 
 def mask_some(ids, special, mask_id):
@@ -29,20 +38,21 @@ def train(documents, labels, given):
     model = AutoModelForSequenceClassification.from_pretrained(
         given.base, id2label=dict(enumerate(labels)), label2id={label: n for n, label in enumerate(labels)}
     )
-    model.to(choose_device(None)).float().train()
+    # A pipeline moves the model to the best device, and the explainer cuts a long text to what the model can read.
+    classifier = load_classifier(pipeline("text-classification", model.float(), tokenizer=tokenizer))
+    limit = classifier.encode(TextInput(text="a " * 9000)).token_count
+    model.train()
     batches = [batch for _ in range(given.epochs) for batch in torch.randperm(len(documents)).split(given.batch)]
     optimiser = torch.optim.AdamW(model.parameters(), lr=given.learning_rate)
     schedule = get_linear_schedule_with_warmup(optimiser, math.ceil(len(batches) / 10), len(batches))
-    shape = {"truncation": True, "max_length": token_limit(model, tokenizer), "padding": True, "return_tensors": "pt"}
+    shape = {"truncation": True, "max_length": limit, "padding": True, "return_tensors": "pt"}
     for batch in track(batches, "training"):
-        chosen = [documents[number] for number in batch]
-        inputs = tokenizer(
-            [(d.text, d.pair) if d.pair else d.text for d in chosen], return_special_tokens_mask=True, **shape
-        )
+        texts, answers = zip(*(documents[number] for number in batch), strict=True)
+        inputs = tokenizer(list(texts), return_special_tokens_mask=True, **shape)
         special = inputs.pop("special_tokens_mask")
         if tokenizer.mask_token_id is not None:
             inputs["input_ids"] = mask_some(inputs["input_ids"], special, tokenizer.mask_token_id)
-        inputs["labels"] = torch.tensor([labels.index(document.label) for document in chosen])
+        inputs["labels"] = torch.tensor([labels.index(answer) for answer in answers])
         model(**inputs.to(model.device)).loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimiser.step()
@@ -65,16 +75,13 @@ def main(arguments=None):
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args(arguments)
     try:
-        with closing(
-            Intake(given.file, InputSettings(text_column=given.text_column, label_column=given.label_column))
-        ) as intake:
-            documents = [document for document in intake if document.label is not None]
+        documents = read_labelled(given.file, given.text_column, given.label_column)
     except ExplainerError as error:
         parser.error(str(error))
-    labels = sorted({document.label for document in documents})
+    labels = sorted({label for _, label in documents})
     if len(labels) < 2:
         parser.error("the file needs at least two different labels; name their column with --label-column")
-    print(f"{len(documents):,} of {intake.report.records:,} records have a text and a label, one of {labels}")
+    print(f"{len(documents):,} records have a text and a label, one of {labels}")
     train(documents, labels, given)
 
 
