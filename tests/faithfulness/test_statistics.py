@@ -2,9 +2,9 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from benchmark.naopc import Table
 from hypothesis import given
 from hypothesis import strategies as st
-from naopc import Table
 from scipy import stats
 
 from llm_explainer.core.example import TextInput

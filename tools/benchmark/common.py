@@ -1,0 +1,61 @@
+"""What several measures need: texts, timing, the mock server, and the tables of reports."""
+
+import json
+import time
+
+import pandas as pd
+import tiktoken
+from benchmark.records import cell
+from mock_openai import MockOpenAI, careful_reply, scores
+
+from llm_explainer import explain
+
+
+def read_rows(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False).to_dict("records")
+
+
+def read_texts(path):
+    return [row["text"] for row in read_rows(path)]
+
+
+def timed(function, *arguments, **options):
+    start = time.perf_counter()
+    answer = function(*arguments, **options)
+    return time.perf_counter() - start, answer
+
+
+def billing_mock():
+    """A mock server that counts tokens as GPT-4o does."""
+    vocabulary = tiktoken.get_encoding("o200k_base")
+    return MockOpenAI(lambda text: len(vocabulary.encode_ordinary(text)), keep_requests=False)
+
+
+def free_llm(server):
+    """The options of `explain` that make it talk to a mock server at no cost."""
+    return {"llm": "mock", "base_url": server.url, "price": 0, "context": 100_000}
+
+
+def faithfulness_of(values, text, model, **options):
+    """Score a given explanation of label 1, by having the mock state it as its own in the paper's protocol."""
+    with MockOpenAI(keep_requests=False) as server:
+        server.behaviour = lambda body: scores(enumerate(values)) if "response_format" in body else careful_reply(body)
+        result = explain(text, model, "paper-token", target=1, cache=False, **free_llm(server), **options)
+    return result.faithfulness.masking
+
+
+def report_tables(folder, names):
+    """Some of the CSV tables that lie beside a report, by name."""
+    tables = {name: pd.read_csv(folder / "report" / f"{name}.csv", encoding="utf-8-sig") for name in names}
+    return {name: json.loads(table.to_json(orient="records")) for name, table in tables.items()}
+
+
+def with_margins(rows):
+    """A report's table in which the four columns of each interval become one."""
+
+    def shown(row, column):
+        low, high = row.get(f"{column} low"), row.get(f"{column} high")
+        return row[column] if low is None else f"{cell(row[column])} ± {(high - low) / 2:.3f}"
+
+    columns = [column for column in rows[0] if not column.endswith((" low", " high", " n"))]
+    return [{column: shown(row, column) for column in columns} for row in rows]

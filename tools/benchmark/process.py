@@ -1,0 +1,35 @@
+"""Runs the `llm-explainer` command in a new process, as users do."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmark.common import timed
+from benchmark.work import ROOT
+
+COMMAND = [sys.executable, "-m", "llm_explainer"]
+TRIVIAL = ["--model", "trivial:predict"]
+# The trivial classifier is found in the folder of the tools.
+ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "tools"), os.environ.get("PYTHONPATH", "")])}
+# A child's peak memory begins at its parent's size, so this small process stands between the two.
+METER = """import resource, subprocess, sys
+resource.setrlimit(resource.RLIMIT_DATA, [int(sys.argv[1])] * 2)
+code = subprocess.call(["timeout", "--foreground", "-s", "KILL", *sys.argv[2:]])
+print("", code, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024, end="")"""
+
+
+def start_command(*arguments):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def run_command(*arguments, gigabytes=1000, seconds=0, input_file=os.devnull, may_fail=False):
+    """Run the command to its end within these caps, where 0 seconds means none, and say how it went."""
+    command = list(map(str, [sys.executable, "-c", METER, gigabytes * 10**9, seconds, *COMMAND, *arguments]))
+    with Path(input_file).open() as file:
+        took, done = timed(subprocess.run, command, env=ENVIRONMENT, stdin=file, capture_output=True, text=True)
+    output, code, megabytes = done.stdout.rsplit(" ", 2)
+    if int(code) and not may_fail:
+        sys.exit(f"llm-explainer {arguments[0]} exited with code {code}:\n{done.stderr}")
+    return {"output": output, "errors": done.stderr, "code": int(code), "seconds": took, "megabytes": int(megabytes)}

@@ -1,0 +1,92 @@
+"""What everyday use is like: a command's time, a long process's memory, a lower precision, and another server."""
+
+import os
+import random
+import tempfile
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+from mock_openai import MockOpenAI
+
+from benchmark.common import faithfulness_of, free_llm, read_texts
+from benchmark.process import run_command
+from llm_explainer import explain
+
+METHODS = ["rank-search", "shap", "ig", "occlusion", "lime", "attention", "random", "grounded", "paper-token"]
+SENTENCE = "Cold soup, and a waiter who could not have cared less."
+
+
+def measure_commands(work, model, texts):
+    """The seconds that `explain` takes in a new process, on a sentence and on the median of some texts."""
+    texts = sorted(read_texts(texts), key=len)
+
+    def seconds(text, flags):
+        return f"{run_command('explain', text, '--model', model, '--no-cache', *flags)['seconds']:.1f}"
+
+    def row(*flags):
+        name = " ".join(["explain", *flags])
+        return {"seconds": name, "sentence": seconds(SENTENCE, flags), "text": seconds(texts[len(texts) // 2], flags)}
+
+    seconds(SENTENCE, [])  # This downloads what is missing, and fills the disk's cache.
+    yield [work.piece("the default methods", row), work.piece("rank-search", row, "--method", "rank-search")]
+
+
+def megabytes_while_explaining(model, texts, count):
+    generator, held = random.Random(0), {"after": "MB"}
+    with MockOpenAI(keep_requests=False) as server, tempfile.TemporaryDirectory() as cache:
+        for number, method in zip(range(count), cycle(METHODS)):
+            text = " ".join(generator.choice(texts).split()[: generator.randint(5, 30)])
+            # Every fiftieth explanation talks to the embedded LLM.
+            method, llm = (method, free_llm(server)) if number % 50 else ("grounded", {})
+            explain(text, model, method, max_calls=60, cache_dir=cache, **llm)
+            if (number + 1) % max(1, count // 10) == 0:
+                pages = int(Path("/proc/self/statm").read_text().split()[1])
+                held[number + 1] = pages * os.sysconf("SC_PAGE_SIZE") // 2**20
+    return held
+
+
+def measure_memory(work, model, texts, *, count=1000):
+    """One process's memory over many explanations.
+
+    A new process would start with fresh memory, so an interrupted measurement begins again.
+    """
+    yield [work.piece(f"{count} explanations", megabytes_while_explaining, model, read_texts(texts), count)]
+
+
+def against_fp32(model, text, precision):
+    """Compare the effects of single tokens, and score the order that fp32 gives them in both precisions."""
+    both = ("fp32", precision)
+    options = {"unit": "token", "target": 1, "score": False}
+    exact, rough = (np.array(explain(text, model, "occlusion", precision=each, **options).scores) for each in both)
+    first, second = (faithfulness_of(exact, text, model, precision=each) for each in both)
+    return {
+        "aopc_error": abs(first.aopc - second.aopc),
+        "same_flip": first.flip == second.flip,
+        "signs_kept": np.mean(np.sign(exact) == np.sign(rough)),
+        "same_top_ten": set(np.argsort(-abs(exact))[:10]) == set(np.argsort(-abs(rough))[:10]),
+    }
+
+
+def measure_precision(work, model, texts, *, count=8, precision="bf16"):
+    """What a lower precision changes in the effects of single tokens, and in their AOPC."""
+    texts = read_texts(texts)
+    places = np.linspace(0, len(texts) - 1, count).astype(int)
+    found = [work.piece(f"text {place}", against_fp32, model, texts[place], precision) for place in places]
+    row = {"texts": count, "largest AOPC error": f"{max(text['aopc_error'] for text in found):.4f}"}
+    row["same flip"] = sum(text["same_flip"] for text in found)
+    row["single-token signs kept"] = f"{np.mean([text['signs_kept'] for text in found]):.1%}"
+    yield [row | {"same top ten": sum(text["same_top_ten"] for text in found)}]
+
+
+def measure_compatible(work, llm, base_url, *, context=8192):
+    """Both kinds of scheme against an OpenAI-compatible server that you have started."""
+
+    def converse(scheme, text):
+        result = explain(text, method=scheme, llm=llm, base_url=base_url, context=context, price=0, cache=False)
+        talk = {name: getattr(result.conversation, name) for name in ("requests", "probes", "corrections")}
+        outcome = {"missing scores": result.signs.missing, "gap": result.faithfulness.masking.gap}
+        return {"scheme": f"`{scheme}`", "units": len(result.units), **talk, **outcome}
+
+    texts = {"grounded": "The plot is thin, but the acting is wonderful.", "paper-token": "A dull script"}
+    yield [work.piece(scheme, converse, scheme, text) for scheme, text in texts.items()]
