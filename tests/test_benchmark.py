@@ -52,8 +52,7 @@ def private_imports(source):
 
 def test_the_tools_import_only_the_public_interface(root):
     found = {(file.name, name) for file in root.glob("tools/**/*.py") for name in private_imports(file.read_text())}
-    # To keep its sample small, store_samples.py shrinks an ICU preset, which has no public name.
-    assert not {(file, name) for file, name in found if not (file == "store_samples.py" and name.endswith(".presets"))}
+    assert not found
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,16 @@
 """Runs the commands of each guide as they stand, with tiny classifiers and the mock in OpenAI's place."""
 
+import json
+import os
 import re
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import tiny
-from llm_explainer.methods import registry
 
 from llm_explainer import Run, explain
 
@@ -67,7 +69,32 @@ def test_the_notebook(follow, saved):
     assert "acting" in names["html"]
 
 
-def test_adding_a_method(follow, monkeypatch):
-    monkeypatch.setitem(registry.ALGORITHMS, "alone", None)
-    follow("architecture.md", vars(registry) | {"np": __import__("numpy")})
-    assert explain("good plot", tiny.sentiment, "alone", target=1).scores == pytest.approx([2, 0])
+def test_a_method_an_option_and_a_step_each_take_one_file(root, own_scheme, tmp_path):
+    package = shutil.copytree(root / "src/llm_explainer", tmp_path / "src/llm_explainer")
+    added = re.findall(r"```python\n# (\S+\.py)\n(.*?)```", (root / "docs/architecture.md").read_text(), re.S)
+    for file, source in added:
+        (package / file).write_text(source)
+    step = '[[steps]]\nkind = "show-removal"\ntemplate = "removal.j2"\n\n'
+    definition = own_scheme / "scheme.toml"
+    definition.write_text(definition.read_text().replace("[[steps]]", step + "[[steps]]", 1))
+    (own_scheme / "removal.j2").write_text("Without any text: {{ without_text }}.")
+
+    def command(*arguments):
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(package.parent), str(root / "tools")])}
+        called = [sys.executable, "-m", "llm_explainer", *map(str, arguments)]
+        return subprocess.run(called, env=environment, capture_output=True, text=True, check=True).stdout
+
+    assert (len(added), "multiplies the scores of alone" in command("run", "--help")) == (2, True)
+    alone = ["--model", "trivial:predict", "--method", "alone", "--alone-scale", 3, "--target", 1]
+    command("explain", "good plot", *alone, "--record", tmp_path / "tape.json")
+    (result,) = json.loads(command("replay", tmp_path / "tape.json", "--json"))
+    assert [unit["score"] for unit in result["units"]] == pytest.approx([3, 0])
+    own = ["--llm", "mock", "--price", 0, "--context", 100_000]
+    assert "Without any text: 0.8." in command("schemes", "check", own_scheme, *own)
+
+
+def test_paying_through_the_meter(root):
+    (block,) = re.findall(r"```python\n(from .*?)```", (root / "docs/architecture.md").read_text(), re.S)
+    exec(block, names := {"call_my_service": lambda text: tiny.sentiment([text])[0]})
+    result = explain("good", lambda texts: [names["paid_answer"](text) for text in texts], "occlusion")
+    assert (result.scores, result.usd) == (pytest.approx([2]), pytest.approx(0.003))

@@ -1,4 +1,4 @@
-"""What each release stored still opens whole. tools/store_samples.py made the samples, with that release."""
+"""What each release stored still opens whole. store_samples.py made the samples, with that release."""
 
 import gzip
 import json

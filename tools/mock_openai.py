@@ -104,22 +104,6 @@ def careful_reply(body):
     return completion(calls=[list(masks)])
 
 
-def toolless_reply(body):
-    """Like llama-server with a chat template that has no tools: prose for a required call, but a schema is obeyed."""
-    if body.get("tool_choice") == "required":
-        return completion("A good trial is a good trial. " * 50, finish_reason="length")
-    schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
-    return completion(json.dumps(_simplest(schema)) if schema else "Importance is what matters.")
-
-
-def _simplest(schema, place=0):
-    if schema["type"] == "object":
-        return {name: _simplest(field, place) for name, field in schema["properties"].items()}
-    if schema["type"] == "array":
-        return [_simplest(schema["items"], place + n) for n in range(schema["minItems"])]
-    return schema.get("enum", ["good"])[0] if schema["type"] == "string" else place
-
-
 def rejection(body):
     if None in body.values():
         return "a parameter is null"

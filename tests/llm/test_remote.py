@@ -6,7 +6,7 @@ from email.utils import formatdate
 
 import httpx2
 import pytest
-from mock_openai import MODEL, Response, careful_reply, completion, error, toolless_reply
+from mock_openai import MODEL, Response, careful_reply, completion, error
 
 from llm_explainer.core.errors import AccountError, InputError, LLMError
 from llm_explainer.metering.retry import ATTEMPTS, LONGEST_WAIT
@@ -171,6 +171,22 @@ def test_no_error_repeats_a_key(converse, server, monkeypatch):
         with pytest.raises(InputError) as caught:
             converse(**options)
         assert KEY not in str(caught.value)
+
+
+def toolless_reply(body):
+    """Like llama-server with a chat template that has no tools: prose for a required call, but a schema is obeyed."""
+    if body.get("tool_choice") == "required":
+        return completion("A good trial is a good trial. " * 50, finish_reason="length")
+    schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
+    return completion(json.dumps(_simplest(schema)) if schema else "Importance is what matters.")
+
+
+def _simplest(schema, place=0):
+    if schema["type"] == "object":
+        return {name: _simplest(field, place) for name, field in schema["properties"].items()}
+    if schema["type"] == "array":
+        return [_simplest(schema["items"], place + n) for n in range(schema["minItems"])]
+    return schema.get("enum", ["good"])[0] if schema["type"] == "string" else place
 
 
 @pytest.mark.parametrize("method", ["grounded", "paper-token"])

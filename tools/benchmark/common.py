@@ -3,11 +3,13 @@
 import json
 import time
 
+import numpy as np
 import pandas as pd
 import tiktoken
-from benchmark.records import cell
 from mock_openai import MockOpenAI, careful_reply, scores
+from scipy import stats
 
+from benchmark.records import cell
 from llm_explainer import explain
 
 
@@ -48,6 +50,12 @@ def report_tables(folder, names):
     """Some of the CSV tables that lie beside a report, by name."""
     tables = {name: pd.read_csv(folder / "report" / f"{name}.csv", encoding="utf-8-sig") for name in names}
     return {name: json.loads(table.to_json(orient="records")) for name, table in tables.items()}
+
+
+def mean_with_margin(values):
+    """The mean, and half the width of its 95% t-interval."""
+    margin = f" ± {stats.sem(values) * stats.t.ppf(0.975, len(values) - 1):.3f}" if len(values) > 1 else ""
+    return f"{np.mean(values):z.3f}{margin}"
 
 
 def with_margins(rows):

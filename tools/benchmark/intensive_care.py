@@ -5,9 +5,9 @@ import shutil
 
 import numpy as np
 import pandas as pd
+
 from benchmark.common import report_tables, with_margins
 from benchmark.process import run_command
-
 from llm_explainer import icu
 
 

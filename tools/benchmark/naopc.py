@@ -1,11 +1,11 @@
-"""Checks our metrics on the texts that Edin et al. published, each with a classifier's logits under every mask."""
+"""Measures on the texts that Edin et al. published, each with a classifier's logits under every mask."""
 
 import gzip
 import json
 
 import numpy as np
-from benchmark.common import faithfulness_of
 
+from benchmark.common import faithfulness_of, mean_with_margin
 from llm_explainer import explain
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.example import ClassifierInfo, Example, Span
@@ -47,3 +47,25 @@ def measure_published_metrics(work, data):
     errors = {name: [error for text in found for error in text[name]] for name in found[0]}
     work.check(all(error <= 1e-5 for each in errors.values() for error in each), "every error is within 1e-5")
     yield [{"metric": name, "compared": len(e), "largest error": f"{max(e):.1e}"} for name, e in errors.items()]
+
+
+def regrets_on(published):
+    """How far each order's gap falls short of the best there is: ours, and then the published ones."""
+    best, size = published["upper_limit"] - published["lower_limit"], published["n_units"]
+    ours = explain("x" * size, Table(published["logits"]), "rank-search", target=1, max_calls=4 * size)
+    theirs = [each for each in published["explanations"] if not np.isnan(each["values"]).all()]
+    gaps = {each["method"]: each["comprehensiveness"] - each["sufficiency"] for each in theirs}
+    return {method: best - gap for method, gap in {"rank-search": ours.faithfulness.main.gap, **gaps}.items()}
+
+
+def measure_black_box(work, data, *, first_line=1):
+    """The regret of rank-search with no gradients and four calls a word.
+
+    It takes every second line. Tune with --first-line 0, and report the others.
+    """
+    with gzip.open(data, "rt") as lines:
+        texts = [json.loads(line) for line in lines][first_line::2]
+    found = [work.piece(f"text {number}", regrets_on, text) for number, text in enumerate(texts)]
+    regrets = {name: [text[name] for text in found if name in text] for each in found for name in each}
+    best = sorted(regrets, key=lambda name: np.mean(regrets[name]))[:4]
+    yield [{"method": name, "texts": len(regrets[name]), "regret": mean_with_margin(regrets[name])} for name in best]

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 from benchmark.common import timed
 from benchmark.work import ROOT
@@ -14,8 +13,7 @@ TRIVIAL = ["--model", "trivial:predict"]
 ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "tools"), os.environ.get("PYTHONPATH", "")])}
 # A child's peak memory begins at its parent's size, so this small process stands between the two.
 METER = """import resource, subprocess, sys
-resource.setrlimit(resource.RLIMIT_DATA, [int(sys.argv[1])] * 2)
-code = subprocess.call(["timeout", "--foreground", "-s", "KILL", *sys.argv[2:]])
+code = subprocess.call(sys.argv[1:])
 print("", code, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024, end="")"""
 
 
@@ -24,12 +22,11 @@ def start_command(*arguments):
     return subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
-def run_command(*arguments, gigabytes=1000, seconds=0, input_file=os.devnull, may_fail=False):
-    """Run the command to its end within these caps, where 0 seconds means none, and say how it went."""
-    command = list(map(str, [sys.executable, "-c", METER, gigabytes * 10**9, seconds, *COMMAND, *arguments]))
-    with Path(input_file).open() as file:
-        took, done = timed(subprocess.run, command, env=ENVIRONMENT, stdin=file, capture_output=True, text=True)
+def run_command(*arguments, may_fail=False):
+    """Run the command to its end, and say how it went."""
+    command = [sys.executable, "-c", METER, *COMMAND, *map(str, arguments)]
+    took, done = timed(subprocess.run, command, env=ENVIRONMENT, capture_output=True, text=True)
     output, code, megabytes = done.stdout.rsplit(" ", 2)
     if int(code) and not may_fail:
         sys.exit(f"llm-explainer {arguments[0]} exited with code {code}:\n{done.stderr}")
-    return {"output": output, "errors": done.stderr, "code": int(code), "seconds": took, "megabytes": int(megabytes)}
+    return {"output": output, "code": int(code), "seconds": took, "megabytes": int(megabytes)}

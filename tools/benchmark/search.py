@@ -3,10 +3,9 @@
 import random
 
 import numpy as np
-from benchmark.common import free_llm, read_texts
 from mock_openai import MockOpenAI, hypotheses, hypothesis
-from scipy import stats
 
+from benchmark.common import free_llm, mean_with_margin, read_texts
 from llm_explainer import explain, load_classifier
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.example import TextInput
@@ -67,12 +66,6 @@ def figures_of(name, classifier, text):
         "flip": masking.flip or len(result.units),
         "dropped": result.findings.dropped if result.findings else 0,
     }
-
-
-def mean_with_margin(values):
-    """The mean, and half the width of its 95% t-interval."""
-    margin = f" ± {stats.sem(values) * stats.t.ppf(0.975, len(values) - 1):.3f}" if len(values) > 1 else ""
-    return f"{np.mean(values):z.3f}{margin}"
 
 
 def paired_differences(column):

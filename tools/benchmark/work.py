@@ -5,9 +5,8 @@ import json
 import sys
 from pathlib import Path
 
-from benchmark.records import environment
-
 import llm_explainer
+from benchmark.records import environment
 
 ROOT = Path(__file__).parent.parent.parent
 SOURCES = [Path(llm_explainer.__file__).parent, ROOT / "prompts", ROOT / "cassettes", ROOT / "tools"]
