@@ -59,3 +59,8 @@ def test_a_method_that_needs_gradients_is_refused_before_any_spending(server, re
         explain_each(tiny.TEXT, tiny.sentiment, ["paper-token", "ig"], **remote)
     assert not server.requests
     assert [e.method for e in explain_each("good", tiny.sentiment, **remote)] == ["grounded", "shap", "occlusion"]
+
+
+def test_a_loaded_functions_labels_may_be_numbers():
+    classifier = load_classifier(lambda texts: [0.7] * len(texts), labels=np.array([-1, 1]))
+    assert explain("good", classifier, "random").classifier.labels == ("-1", "1")

@@ -37,6 +37,8 @@ def load_classifier(model: Model = DEFAULT_MODEL, **options: Any) -> Classifier:
     a function from texts to probabilities, an object with `predict_proba`, or "module:name" for any of the
     last three. The options are `device`, `precision`, and `labels` to name a function's columns.
     """
+    if options.get("labels") is not None:  # such as the numbers in an estimator's `classes_`
+        options["labels"] = [str(label) for label in options["labels"]]
     chosen = Settings([ClassifierOptions], options)[ClassifierOptions]
     device, precision, labels = chosen.device, chosen.precision, chosen.labels
     found: Any = os.fspath(model) if isinstance(model, os.PathLike) else model

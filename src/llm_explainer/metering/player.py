@@ -13,7 +13,7 @@ from llm_explainer.core.classifier import Classifier, Floats
 from llm_explainer.core.errors import InputError, MissingAnswer, ReplayMismatch
 from llm_explainer.core.example import Example, TextInput
 from llm_explainer.core.probe import Probe
-from llm_explainer.metering.cassette import Cassette
+from llm_explainer.metering.cassette import Cassette, StoredStage
 from llm_explainer.metering.tape import Output, Stage, Tape
 from llm_explainer.metering.taped_classifier import TapedClassifier
 
@@ -28,6 +28,9 @@ class Player(Tape):
         self.path, self.cassette = path, cassette
         self.name = str(cassette.llm)  # it is the ChatModel too
         self._unplayed = cassette.conversation()
+        self._stages: dict[tuple[str, str], list[StoredStage]] = {}
+        for stored in cassette.stages:
+            self._stages.setdefault((stored.stage, stored.inputs), []).append(stored)
 
     def classifier(self, name: str | None, load: Callable[[], Classifier]) -> Classifier:
         if name:
@@ -41,9 +44,8 @@ class Player(Tape):
 
     def run(self, stage: Stage[Output], probe: Probe) -> Output:
         """A stage that was not recorded with these options is computed, if the cassette has the answers for it."""
-        wanted = stage.name, stage.key(probe)
-        for stored in self.cassette.stages:
-            if (stored.stage, stored.inputs) == wanted and stage.has_options(stored.options):
+        for stored in self._stages.get((stage.name, stage.key(probe)), ()):
+            if stage.has_options(stored.options):
                 output = stage.output_type.checked(stored.output, f"{self.path}, {stage.name}")
                 if not stage.fits(output):
                     raise InputError(f"{self.path}, {stage.name}: it does not fit the cassette's text")

@@ -41,13 +41,13 @@ def partition_shap(probe: Probe, options: CallBudgetOptions, cuts: Sequence[set[
     def model(kept: Masks) -> Floats:
         return probe.log_odds(probe.logits(~kept))
 
-    def explain(uncompiled: Sequence[str]) -> Any:
+    def explain(uncompiled: Sequence[str], **link: Any) -> Any:
         with seeded_globally(options.seed), _uncompiled(uncompiled):
-            explainer = shap.PartitionExplainer(model, masker, link=lambda odds: odds, linearize_link=False)
+            explainer = shap.PartitionExplainer(model, masker, linearize_link=False, **link)
             return explainer(np.ones((1, probe.size)), max_evals=options.max_calls, batch_size=_BATCH_SIZE, silent=True)
 
     try:
-        result = explain(_COMPILED_MODULES)
+        result = explain(_COMPILED_MODULES, link=lambda odds: odds)  # shap's own identity link is compiled too
     except ExplainerError:
         raise
     except Exception:  # shap's private code has changed, so it runs as it is; the probe still has the answers so far
