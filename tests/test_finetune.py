@@ -1,5 +1,6 @@
 import finetune
 import pandas as pd
+import pytest
 import tiny
 
 from llm_explainer import explain
@@ -15,3 +16,12 @@ def test_a_classifier_learns_a_labelled_file_and_can_be_explained(saved, tmp_pat
     for word in ("good", "bad"):
         result = explain(f"the {word} x", tmp_path / "model", "occlusion")
         assert (result.target, max(result.units, key=lambda unit: unit.score).text) == (word, word)
+
+
+def test_a_folder_that_holds_something_is_never_written_over(saved, tmp_path, capsys):
+    (tmp_path / "train.csv").write_text("text,label\ngood,1\nbad,0\n")
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/config.json").write_text("mine")
+    with pytest.raises(SystemExit):
+        finetune.main([str(tmp_path / "train.csv"), str(tmp_path / "model"), "--base", saved()])
+    assert ((tmp_path / "model/config.json").read_text(), "is not empty" in capsys.readouterr().err) == ("mine", True)

@@ -6,6 +6,7 @@ The file is any that `llm-explainer run` reads. Labels are numbered in sorted or
 import argparse
 import math
 import tempfile
+from pathlib import Path
 
 import torch
 from rich.progress import track
@@ -74,6 +75,8 @@ def main(arguments=None):
     parser.add_argument("--learning-rate", type=float, default=5e-5)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args(arguments)
+    if any(Path(given.out).glob("*")):
+        parser.error(f"{given.out} is not empty, and a model in it would be lost; name another folder")
     try:
         documents = read_labelled(given.file, given.text_column, given.label_column)
     except ExplainerError as error:

@@ -5,7 +5,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from llm_explainer import explain, explain_each
+from llm_explainer import explain, explain_each, load_classifier
 from llm_explainer.core.errors import ClassifierError, InputError
 
 
