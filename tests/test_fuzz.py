@@ -37,13 +37,23 @@ def damaged(data, generator):
     return data
 
 
+def assert_fair_shares(accepted, refused, tried):
+    """Refusing everything would avoid crashes too. The bounds are loose, since the shares move with every new field."""
+    assert accepted >= 0.03 * tried, f"only {accepted} of {tried} damaged inputs gave a result"
+    assert refused >= 0.2 * tried, f"only {refused} of {tried} damaged inputs were refused"
+
+
 def test_cassettes(converse, planted, tmp_path):
     converse("good bad film", "grounded", planted, record=tmp_path / "tape.json", score=True)
     whole = json.loads((tmp_path / "tape.json").read_text())
+    assert llm_explainer.replay(tmp_path / "tape.json")[0].units
+    accepted = 0
     for seed in range(400):
         (tmp_path / "tape.json").write_text(json.dumps(damaged(whole, random.Random(seed))))
         with suppress(ExplainerError):
             assert llm_explainer.replay(tmp_path / "tape.json")[0].units
+            accepted += 1
+    assert_fair_shares(accepted, 400 - accepted, 400)
 
 
 @pytest.mark.parametrize("method", ["grounded", "paper-token", "llm-partition"])
@@ -61,10 +71,16 @@ def test_replies(converse, server, method):
             return Response(answer)
         return Response(json.dumps(damaged(answer, generator)).encode())
 
-    server.behaviour = reply
+    server.behaviour = careful_reply
+    assert not any(converse("good bad film", method, cache=False).conversation.faults.values())
+    server.behaviour, results = reply, []
     for _ in range(25):
         with suppress(ExplainerError):
-            assert converse("good bad film", method, cache=False).model_dump_json()
+            results.append(converse("good bad film", method, cache=False))
+    assert all(result.model_dump_json() for result in results)
+    # A refused reply need not end the conversation: it can be counted as a fault, and corrected or left out.
+    faultless = sum(not any(result.conversation.faults.values()) for result in results)
+    assert_fair_shares(len(results), 25 - faultless, 25)
 
 
 @pytest.mark.parametrize("name", ["grounded", "paper-token"])
@@ -72,12 +88,17 @@ def test_scheme_files(cli, root, tmp_path, name):
     folder = shutil.copytree(root / "prompts" / name / "v1", tmp_path / "mine")
     lines = (folder / "scheme.toml").read_text().splitlines()
     assert tomllib.loads("\n".join(lines))
+    assert cli("schemes", "check", folder)[0] == 0
+    accepted = 0
     for generator in map(random.Random, range(60)):
         place, changed = generator.randrange(len(lines)), list(lines)
         key = lines[place].partition("=")[0]
         changed[place] = generator.choice(["", generator.choice(lines), f"{key}= {json.dumps(generator.choice(JUNK))}"])
         (folder / "scheme.toml").write_text("\n".join(changed))
-        assert cli("schemes", "check", folder)[0] in (0, 2)
+        code = cli("schemes", "check", folder)[0]
+        assert code in (0, 2)
+        accepted += code == 0
+    assert_fair_shares(accepted, 60 - accepted, 60)
 
 
 @pytest.mark.parametrize(
@@ -147,6 +168,10 @@ def test_a_cassette_cannot_multiply_its_messages(root, tmp_path):
 
 def test_run_folders(remote, tmp_path):
     run(["good film", "bad plot but good"], tmp_path / "whole", tiny.sentiment, ["grounded", "occlusion"], **remote)
+    undamaged = shutil.copytree(tmp_path / "whole", tmp_path / "undamaged")
+    assert len(Run.open(undamaged).to_dataframe()) == 4
+    assert write_report(undamaged).exists()
+    accepted = 0
     for seed in range(80):
         generator, folder = random.Random(seed), shutil.copytree(tmp_path / "whole", tmp_path / str(seed))
         table, column = generator.choice(
@@ -162,6 +187,8 @@ def test_run_folders(remote, tmp_path):
         with suppress(ExplainerError):
             assert len(Run.open(folder).to_dataframe()) == 4
             assert write_report(folder).exists()
+            accepted += 1
+    assert_fair_shares(accepted, 80 - accepted, 80)
 
 
 def test_no_key_is_stored_or_shown(cli, server, tmp_path, monkeypatch):
