@@ -105,7 +105,8 @@ def test_a_metric_that_differs_from_the_published_one_fails_the_command(root, tm
     # Masking the first word takes the probability from 1 to 0.5, and masking the second changes nothing.
     text = {"n_units": 2, "logits": [[0, 50], [0, 0], [0, 50], [0, 0]], "upper_limit": 0.5, "lower_limit": 0.25}
     text["explanations"] = [{"values": [2, 1], "comprehensiveness": 0.5, "sufficiency": 0.25 + error}]
-    (tmp_path / "data.gz").write_bytes(gzip.compress(json.dumps(text).encode()))
+    lines = [json.dumps(text), json.dumps(text | {"explanations": []})]  # some texts have none
+    (tmp_path / "data.gz").write_bytes(gzip.compress("\n".join(lines).encode()))
     command = [sys.executable, root / "tools/benchmark", "published-metrics", tmp_path / "data.gz", "--out", tmp_path]
     assert subprocess.run(command).returncode == code
     assert ("This check failed" in (tmp_path / "published-metrics.md").read_text()) == bool(code)

@@ -31,12 +31,13 @@ def errors_on(published):
     text, table = "x" * published["n_units"], Table(published["logits"])
     limits = explain(text, table, "random", target=1, normalise=True).faithfulness.limits
     errors = {f"{end} limit": [abs(getattr(limits, end) - published[f"{end}_limit"])] for end in ("upper", "lower")}
+    errors |= {"comprehensiveness": [], "sufficiency": []}  # some texts were published with no explanation
     for theirs in published["explanations"]:
         # Those that were published without scores were measured in the order of the text.
         values = range(len(text), 0, -1) if np.isnan(theirs["values"]).all() else theirs["values"]
         ours = faithfulness_of(values, text, table)
         for name in ("comprehensiveness", "sufficiency"):
-            errors.setdefault(name, []).append(abs(getattr(ours, name) - theirs[name]))
+            errors[name].append(abs(getattr(ours, name) - theirs[name]))
     return errors
 
 
