@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from llm_explainer.core.classifier import Floats
 from llm_explainer.icu.data.cohort import HOURS
@@ -34,7 +35,8 @@ def logistic(lesson: Lesson) -> BaselineModel:
 
     penalties, folds = {"C": [0.001, 0.003, 0.01, 0.03, 0.1, 1]}, PredefinedSplit(lesson.inner_folds)
     search = GridSearchCV(LogisticRegression(max_iter=1000), penalties, scoring="neg_log_loss", cv=folds)
-    model = search.fit(_summarised(lesson.rows, lesson.channels), lesson.died).best_estimator_
+    with threadpool_limits(1, "blas"):  # numpy's and scipy's threads would compete, at many times the cost
+        model = search.fit(_summarised(lesson.rows, lesson.channels), lesson.died).best_estimator_
     of_vitals, of_features = np.split(np.abs(model.coef_[0]), [len(_SUMMARIES) * lesson.channels])
     hourly = np.repeat(of_vitals.reshape(len(_SUMMARIES), -1).sum(axis=0) / HOURS, HOURS)
     weights = np.concatenate([hourly, of_features])
