@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -68,12 +69,16 @@ def test_a_damaged_cassette_is_named(tmp_path, content, cause):
 
 
 @pytest.mark.parametrize("name", ["grounded", "paper-token", "paper-index"])
-def test_the_committed_cassettes_replay(root, name):
+def test_the_committed_cassettes_give_their_stored_results(root, name):
     results = llm_explainer.replay(root / f"cassettes/{name}.json")
     assert [(result.method, result.rebuilt) for result in results] == [(name, False), ("shap", False), ("ig", False)]
     assert results[0].conversation.answered_by == ("HuggingFaceTB/SmolLM2-135M-Instruct",)
     assert results[0].conversation.requests == (2 if name == "grounded" else 14)
     assert all(result.faithfulness.main.gap > 0.4 for result in results[1:])
+    expected = json.loads((root / "tests/metering/cassette_results.json").read_text())[name]
+    for result in results:
+        assert result.scores == pytest.approx(expected[result.method]["scores"], abs=1e-9)
+        assert result.faithfulness.masking.gap == pytest.approx(expected[result.method]["gap"], abs=1e-9)
 
 
 def test_the_fixture_records_only_when_asked_and_then_replays(pytester, server):
