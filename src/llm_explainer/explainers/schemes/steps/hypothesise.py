@@ -52,9 +52,10 @@ class Hypothesise(Replied):
         return self
 
     def run(self, context: StepContext) -> None:
+        phrases = {spelled(phrase): phrase for phrase in context.environment.span_index.phrases(_CHOICE_WORDS)}
         for number in range(1, self.rounds + 1):
             title = f"hypotheses, round {number} of {self.rounds}"
-            context.conversation.carry_out(title, _Round(context, self, number).next_turn)
+            context.conversation.carry_out(title, _Round(context, self, number, phrases).next_turn)
 
 
 class _Stated(BaseModel):
@@ -78,14 +79,15 @@ class _Trial(Record):
 
 
 class _Round:
-    def __init__(self, context: StepContext, step: Hypothesise, number: int) -> None:
-        self._context, self._step, self._number = context, step, number
+    def __init__(
+        self, context: StepContext, step: Hypothesise, number: int, phrases: dict[tuple[str, ...], str]
+    ) -> None:
+        self._context, self._step, self._number, self._phrases = context, step, number, phrases
         self._owed, self._room = step.min_hypotheses, step.max_hypotheses
 
     def next_turn(self, correcting: bool) -> Turn | None:
         context, step, variables = self._context, self._step, self._context.variables
-        phrases = {spelled(phrase): phrase for phrase in context.environment.span_index.phrases(_CHOICE_WORDS)}
-        unquoted = [phrase for words, phrase in phrases.items() if words not in context.quoted]
+        unquoted = [phrase for words, phrase in self._phrases.items() if words not in context.quoted]
         self._owed = least = min(self._owed, len(unquoted))  # a very short text runs out of phrases
         if least <= 0:
             return None
