@@ -169,7 +169,6 @@ def study(data: str, outcome: Any, out: str, **options: Any) -> None:
 @command(_report_flags)
 def report(folder: str) -> None:
     """write a study's report again, from stored results"""
-
     print(icu.write_study_report(folder))
 
 
@@ -194,7 +193,6 @@ def _read(data: str, options: dict[str, Any], outcome: Any = None) -> "icu.Cohor
 
 
 def _open(model: str, data: str, options: dict[str, Any]) -> tuple["icu.RiskModel", "icu.Cohort"]:
-
     loaded = icu.RiskModel.load(model, options.get("device"))
     options["variables"] = loaded.variables
     cohort = _read(data, options)

@@ -18,5 +18,4 @@ def _flags(parser: Parser) -> None:
 @command(_flags)
 def serve(**options: Any) -> None:
     """hold one classifier for many clients, which use it as --model http://HOST:PORT"""
-
     llm_explainer.serve(**options, ready=lambda line: print(line, file=sys.stderr, flush=True))

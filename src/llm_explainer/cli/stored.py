@@ -14,7 +14,6 @@ def _report_flags(parser: Parser) -> None:
 @command(_report_flags)
 def report(folder: str, **options: Any) -> None:
     """write a run's report, as one HTML page with its tables and figures, from stored results"""
-
     print(llm_explainer.write_report(folder, **options))
 
 
@@ -27,7 +26,6 @@ def _export_flags(parser: Parser) -> None:
 @command(_export_flags)
 def export(folder: str, out: str, **options: Any) -> None:
     """write a run's results, or its ledger, as a table"""
-
     llm_explainer.Run.open(folder).export(out, **options)
 
 
