@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from llm_explainer.core.example import ClassifierInfo, Span, UnitKind
 from llm_explainer.core.findings import Findings
@@ -16,7 +16,7 @@ _Points = Annotated[tuple[float, ...], Field(min_length=CURVE_POINTS, max_length
 
 
 class Unit(Span):
-    """A positive score supports the target. A score that never came is None."""
+    """A positive score supports the target, if the method is `signed`. A score that never came is None."""
 
     score: float | None
 
@@ -112,6 +112,7 @@ class Attribution(Record):
     """A method's own part of an Explanation."""
 
     scores: Scores
+    signed: bool = Field(True, exclude=True)  # the explainer declares it, so a cassette need not store it
     findings: Findings | None = None
     details: dict[str, bool | int | float | str] = Field(default_factory=dict)
     versions: Versions = Field(default_factory=dict)
@@ -137,6 +138,7 @@ class Explanation(Record):
     units: tuple[Unit, ...]
     unread: tuple[Span, ...]
     windows: int
+    signed: bool = True  # if not, a score says how much a unit matters, and not to which side
     signs: Signs
     findings: Findings | None = None
     faithfulness: Faithfulness | None
@@ -148,6 +150,12 @@ class Explanation(Record):
     seed: int
     versions: Versions = Field(default_factory=dict)
     rebuilt: bool = False  # whether the scores were found again from the answers in an old cassette
+
+    @model_validator(mode="before")
+    @classmethod
+    def _older_attention_is_unsigned(cls, data: Any) -> Any:
+        """Results that were stored without `signed` had one method with no sign."""
+        return {"signed": False} | data if isinstance(data, dict) and data.get("method") == "attention" else data
 
     @property
     def scores(self) -> list[float | None]:

@@ -28,6 +28,7 @@ class Probe:
     progress: Progress = silent
     closed: bool = False  # whether it has only the answers so far, as when an old cassette is rebuilt
     _answers: dict[_Key, Floats] = field(default_factory=dict)
+    _second_answers: dict[_Key, Floats] = field(default_factory=dict)
     _asked: dict[_Key, None] = field(default_factory=dict)  # in order, so that a search can be repeated
     _other_texts: dict[TextInput, Floats] = field(default_factory=dict)
     _other_passes: int = 0
@@ -45,6 +46,10 @@ class Probe:
     def fork(self, progress: Progress = silent) -> "Probe":
         """The same answers, with a count of calls that starts at zero."""
         return replace(self, progress=progress, _asked={}, _other_texts={}, _other_passes=0)
+
+    def asking_again(self) -> "Probe":
+        """A fork with a second set of answers, which no method has seen. All such forks share that set."""
+        return replace(self.fork(self.progress), _answers=self._second_answers)
 
     @property
     def size(self) -> int:

@@ -52,6 +52,7 @@ class Explainer(ABC):
     name: str  # what the user called it, and what its results are called
     identity: str  # a name that finds this same method again, even once a newer version of its files exists
     default_unit: UnitKind | None = None
+    signed = True  # if not, its scores say how much a unit matters, and not to which side
     reads_criteria = False
     uses_llm = False  # if so, it must run where the keys and the ledger are
     waits_for_server = False  # if so, it pays to explain several texts at once

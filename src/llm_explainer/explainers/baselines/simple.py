@@ -47,6 +47,7 @@ class Lime(BudgetedAlgorithm):
 
 class Attention(Algorithm[MethodOptions]):
     name, version, needs = "attention", 1, "attention"
+    signed = False
 
     def calls(self, units: int) -> int:
         return 1
