@@ -106,6 +106,7 @@ class ConversationSummary(Record):
     corrections: int
     faults: dict[str, int]
     answers: dict[str, str]
+    adaptations: tuple[str, ...] = ()  # how the requests were changed to suit the server
 
 
 class Attribution(Record):

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 from llm_explainer.core.errors import AccountError, InputError
 
 OPENAI_URL = "https://api.openai.com/v1"
+_USUAL_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Endpoint:
     def find(cls, base_url: str | None, key_variable: str | None) -> "Endpoint":
         try:
             parts = urlsplit(base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)
-            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            valid = parts.scheme in _USUAL_PORTS and parts.hostname and parts.port != 0
         except ValueError:
             valid = False
         if not valid:
@@ -37,6 +38,14 @@ class Endpoint:
             key_variable=key_variable or ("OPENAI_API_KEY" if is_openai else None),
             is_openai=is_openai,
         )
+
+    @property
+    def identity(self) -> str:
+        """The same for each way of writing one server's address."""
+        parts = urlsplit(self.url)
+        host = {"localhost": "127.0.0.1"}.get(str(parts.hostname), str(parts.hostname))
+        port = "" if parts.port in (None, _USUAL_PORTS[parts.scheme]) else f":{parts.port}"
+        return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}{parts.path}"
 
     @property
     def is_azure(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import field_validator
 
 from llm_explainer.core.options import DeviceOptions, option
+from llm_explainer.llm.endpoint import Endpoint
 from llm_explainer.llm.profiles import FREE, Price
 
 EMBEDDED = "embedded"
@@ -53,3 +54,8 @@ class LLMOptions(DeviceOptions):
     @property
     def is_embedded(self) -> bool:
         return self.llm_name.startswith(f"{EMBEDDED}:")
+
+    @property
+    def endpoint(self) -> str | None:
+        """Which server answers. Finding out takes no key, network or profile."""
+        return None if self.is_embedded else Endpoint.find(self.base_url, None).identity

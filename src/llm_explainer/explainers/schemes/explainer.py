@@ -42,6 +42,7 @@ class SchemeExplainer(Explainer):
         return {
             "scheme": self._scheme.digest,
             "llm": self._llm_options.llm_name,
+            "endpoint": self._llm_options.endpoint,  # absent from folders and comparisons' names before 0.4.0
             "repeat": self._llm_options.repeat,
             "criteria": digest(self._criteria)[:16] if self._criteria and self.reads_criteria else None,
             **{key: value for each in self._algorithms.values() for key, value in each.signature().items()},
