@@ -20,7 +20,7 @@ def test_a_scikit_learn_pipeline_gives_its_coefficients_and_label_names():
 def test_the_function_sees_the_untouched_text_and_clean_deletions():
     seen = []
     explain(" Good,  film\n好吃 ", lambda texts: seen.extend(texts) or [0.5] * len(texts), "occlusion", score=False)
-    expected = [" Good,  film\n好吃 ", " ,  film\n好吃 ", " Good  film\n好吃 ", " Good,\n好吃 ", " Good,  film\n吃 "]
+    expected = [" Good,  film\n好吃 ", " ,  film\n好吃 ", " Good  film\n好吃 ", " Good,\n好吃 ", " Good,  film\n "]
     assert set(expected) <= set(seen)
 
 

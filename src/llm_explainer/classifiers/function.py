@@ -4,29 +4,40 @@ import copy
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import pairwise
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from llm_explainer.classifiers.editing import Editor
+from llm_explainer.classifiers.estimator import class_names, columns_of, estimator_behind, predicts_several_labels
 from llm_explainer.classifiers.segmentation import segment
-from llm_explainer.core.classifier import Classifier, Floats, Masks
+from llm_explainer.core.classifier import ALMOST_ZERO, Classifier, Floats, Masks, log_odds
 from llm_explainer.core.errors import ClassifierError, InputError, first_line, reraise_if_fatal
 from llm_explainer.core.example import SEGMENTS, ClassifierInfo, Example, Removal, Span, TextInput, check_unit_count
 
 Predict = Callable[[list[Any]], Any]
+Inputs = Sequence[Sequence[str]]  # each is one text, or the two of a pair
 
-_SMALLEST = 1e-12  # a probability of exactly 0 or 1 has no logit
 _SUM_TOLERANCE = 0.02  # remote models often round their answers
+_FIRST_REPEATS, _LATER_REPEATS, _NOISY_REPEATS = 8, 2, 16  # how often a whole text is asked about
+_FLOAT_NOISE = 1e-3  # in log-odds; answers this close differ only by their batch
+_LEAST_TEXTS = ("", " ", ".", "a")
 
 
 class FunctionClassifier(Classifier):
-    def __init__(self, predict: Predict, name: str, labels: Sequence[str] | None = None) -> None:
-        self._predict, self._name = predict, name
+    """Its first text teaches it what kind of function it has. A later text can only correct that."""
+
+    def __init__(
+        self, predict: Predict, name: str, labels: Sequence[str] | None = None, multi_label: bool | None = None
+    ) -> None:
+        self._predict, self._name, self._estimator = predict, name, estimator_behind(predict)
         self._turn: AbstractContextManager[Any] = nullcontext()
-        # A scikit-learn estimator names the columns of its predict_proba.
-        known = getattr(getattr(predict, "__self__", None), "classes_", None)
-        self._labels = labels if labels is not None else known
+        classes = class_names(predict)
+        self._labels = classes if labels is None else labels
+        self._columns = columns_of(labels, classes, name) if labels and classes else None
+        self._is_declared, self._multi_label = multi_label is not None, bool(multi_label)
+        self._is_surveyed = self._is_noisy = self._underflows = False
+        self._least_text = ""
 
     def for_threads(self) -> "FunctionClassifier":
         shared = copy.copy(self)
@@ -42,79 +53,151 @@ class FunctionClassifier(Classifier):
             for start, end in segment(text, source.unit)
         ]
         check_unit_count(len(units), source.unit)
+        answers = self._repeated(source, _LATER_REPEATS if self._is_surveyed else _FIRST_REPEATS)
+        self._learn(source, answers)
+        info = self._describe(answers.shape[1])
         return Example(
-            classifier=self._describe(source),
+            classifier=info,
             source=source,
             units=tuple(units),
             spellings=tuple(unit.text for unit in units),
+            noise_by_label=self._noise(source, info, answers),
+            least_text=self._least_text,
         )
 
-    def _describe(self, source: TextInput) -> ClassifierInfo:
-        # The halved text keeps a multi-label answer that happens to sum to 1 from passing as multi-class.
-        halved = [text[: len(text) // 2 + 1] for text in source.segments]
-        probabilities = self._probabilities([source.segments, halved])
-        count = probabilities.shape[1]
-        labels = tuple(str(label) for label in (range(count) if self._labels is None else self._labels))
-        if len(labels) != count:
-            raise InputError(f"{len(labels)} labels were given, but {self._name} has {count}")
-        activation: Literal["softmax", "sigmoid"] = "softmax" if _sum_to_one(probabilities) else "sigmoid"
-        return ClassifierInfo(name=self._name, labels=labels, activation=activation)
-
     def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
-        texts = [_Deleter(example, number) for number in range(len(example.source.segments))]
-        probabilities = self._probabilities([[text.without(mask) for text in texts] for mask in masks])
-        info = example.classifier
+        editor = Editor(example)
+        inputs = [editor.deleted(mask) for mask in masks]
+        return self._logits(example.classifier, inputs, self._probabilities(inputs))
+
+    def predict(self, source: TextInput) -> Floats:
+        if not self._is_surveyed:
+            return super().predict(source)
+        answer = self._probabilities([source.segments])
+        return self._logits(self._describe(answer.shape[1]), [source.segments], answer).ravel()
+
+    def _repeated(self, source: TextInput, count: int) -> Floats:
+        """In separate calls, since a function may answer equal texts of one call only once."""
+        answers = [self._probabilities([source.segments]) for _ in range(count)]
+        if len({answer.shape for answer in answers}) > 1:
+            raise ClassifierError(f"{self._name} changed its number of labels between calls")
+        return np.vstack(answers)
+
+    def _learn(self, source: TextInput, answers: Floats) -> None:
+        """One row can sum to 1 by chance, or hold a 0 that is only too small for a float. Parts of the text tell."""
+        seen = list(answers)
+        if not self._is_surveyed or (not answers.all() and not self._underflows):
+            seen += list(self._probabilities(_parts(source)))
+        if not self._is_surveyed:
+            self._least_text = next((text for text in _LEAST_TEXTS if self._accepts([text] * len(source.segments))), "")
+        self._underflows |= any(((row > 0) & (row < ALMOST_ZERO)).any() for row in seen)
+        if not (self._is_declared or self._multi_label):
+            self._multi_label = not all(map(_sums_to_one, seen)) or (
+                not self._is_surveyed and predicts_several_labels(self._estimator, _given([source.segments]))
+            )
+        self._is_surveyed = True
+
+    def _accepts(self, texts: Sequence[str]) -> bool:
+        try:
+            self._probabilities([texts])
+        except ClassifierError as error:
+            reraise_if_fatal(error)
+            return False
+        return True
+
+    def _describe(self, columns: int) -> ClassifierInfo:
+        labels = tuple(str(label) for label in (range(columns) if self._labels is None else self._labels))
+        if len(labels) != columns:
+            raise InputError(f"{len(labels)} labels were given, but {self._name} has {columns}")
+        if self._multi_label:
+            return ClassifierInfo(name=self._name, labels=labels, activation="sigmoid")
+        return ClassifierInfo(name=self._name, labels=labels, activation="softmax", log_probabilities=True)
+
+    def _noise(self, source: TextInput, info: ClassifierInfo, answers: Floats) -> tuple[float, ...]:
+        def deviations(repeats: Floats) -> Floats:
+            logits = self._logits(info, [source.segments] * len(repeats), repeats)
+            return np.array([log_odds(info, logits, label).std(ddof=1) for label in range(len(info.labels))])
+
+        self._is_noisy |= bool(deviations(answers).max() > _FLOAT_NOISE)
+        if not self._is_noisy:
+            return ()
+        return tuple(deviations(np.vstack([answers, self._repeated(source, _NOISY_REPEATS - len(answers))])).tolist())
+
+    def _logits(self, info: ClassifierInfo, inputs: Inputs, probabilities: Floats) -> Floats:
         if probabilities.shape[1] != len(info.labels):
             raise ClassifierError(f"{self._name} changed its number of labels between calls")
-        logs = np.log(probabilities.clip(_SMALLEST))
+        logs = self._logarithms(inputs, probabilities)
         if info.activation == "sigmoid":
-            return np.asarray(logs - np.log((1 - probabilities).clip(_SMALLEST)))
-        if not _sum_to_one(probabilities):
-            raise ClassifierError(f"the probabilities of {self._name} sum to 1 for some texts but not for others")
+            return np.asarray(logs - np.log((1 - probabilities).clip(ALMOST_ZERO)))
+        if not _sums_to_one(probabilities):
+            raise ClassifierError(
+                f"the probabilities of {self._name} do not sum to 1 for every text; "
+                "if a text can have several labels or none, give --multi-label"
+            )
+        return logs
+
+    def _logarithms(self, inputs: Inputs, probabilities: Floats) -> Floats:
+        """A probability of 0 has no logarithm, so it counts as less than any other that this function gives."""
+        zero = np.finfo(float).smallest_subnormal if self._underflows else ALMOST_ZERO
+        logs = np.log(np.where(probabilities > 0, probabilities, zero))
+        lost = probabilities < np.finfo(float).smallest_normal
+        if self._underflows and lost.any() and hasattr(self._estimator, "predict_log_proba"):
+            with np.errstate(divide="ignore"):
+                exact = self._table(self._call(lambda: self._estimator.predict_log_proba(_given(inputs))), len(inputs))
+            if exact.shape == logs.shape:
+                exact = exact[:, self._columns or slice(None)]
+                return np.where(lost & np.isfinite(exact), exact, logs)
         return np.asarray(logs)
 
-    def _probabilities(self, inputs: Sequence[Sequence[str]]) -> Floats:
-        try:
-            with self._turn:
-                answer = self._predict([texts[0] if len(texts) == 1 else tuple(texts) for texts in inputs])
-        except Exception as error:
-            reraise_if_fatal(error)  # such as a BudgetError, which must stop the work as the cap does
-            raise ClassifierError(f"{self._name} raised {type(error).__name__}: {first_line(error)}") from error
-        expected = f"{self._name} must return one probability, or one row of probabilities, for each text"
+    def _probabilities(self, inputs: Inputs) -> Floats:
+        values = self._table(self._call(lambda: self._predict(_given(inputs))), len(inputs))
+        if (wrong := values[~((values >= 0) & (values <= 1 + 1e-6))]).size:
+            raise self._bad_answer(f"it returned {wrong[0]:g}, which is not between 0 and 1")
+        if values.shape[1] == 1:
+            values = np.hstack([(1 - values).clip(0), values])
+        return values[:, self._columns] if len(self._columns or ()) == values.shape[1] else values
+
+    def _table(self, answer: Any, rows: int) -> Floats:
         try:
             values = np.array(answer.tolist() if hasattr(answer, "tolist") else answer, dtype=float)
         except (TypeError, ValueError):
-            raise ClassifierError(f"{expected}; it returned something other than numbers") from None
-        if values.ndim not in (1, 2) or len(values) != len(inputs) or not values.size:
-            raise ClassifierError(f"{expected}; for {len(inputs)} texts it returned the shape {values.shape}")
-        if (wrong := values[~((values >= 0) & (values <= 1 + 1e-6))]).size:
-            raise ClassifierError(f"{expected}; it returned {wrong[0]:g}, which is not between 0 and 1")
-        values = values.reshape(len(inputs), -1)
-        return np.hstack([1 - values, values]) if values.shape[1] == 1 else values
+            raise self._bad_answer("it returned something other than numbers") from None
+        if self._estimator is not None and values.shape[1:] == (
+            rows,
+            2,
+        ):  # an estimator with a yes or no for each label
+            values = values[:, :, 1].T
+        if values.ndim not in (1, 2) or len(values) != rows or not values.size:
+            raise self._bad_answer(f"for {rows} texts it returned the shape {values.shape}")
+        return values.reshape(rows, -1)
+
+    def _call(self, users_code: Callable[[], Any]) -> Any:
+        try:
+            with self._turn:
+                return users_code()
+        except Exception as error:
+            reraise_if_fatal(error)  # such as a BudgetError, which must stop the work as the cap does
+            raise ClassifierError(f"{self._name} raised {type(error).__name__}: {first_line(error)}") from error
+
+    def _bad_answer(self, how: str) -> ClassifierError:
+        expected = "must return one probability, or one row of probabilities, for each text"
+        return ClassifierError(f"{self._name} {expected}; {how}")
 
 
-def _sum_to_one(probabilities: Floats) -> bool:
-    return bool(np.allclose(probabilities.sum(axis=1), 1, atol=_SUM_TOLERANCE))
+def _given(inputs: Inputs) -> list[Any]:
+    return [texts[0] if len(texts) == 1 else tuple(texts) for texts in inputs]
 
 
-class _Deleter:
-    """Deletes units from one text, leaving one gap between survivors so that they never fuse."""
+def _parts(source: TextInput) -> Inputs:
+    """The two halves, the first eighth and the first word."""
 
-    def __init__(self, example: Example, number: int) -> None:
-        text = example.source.segments[number]
-        self._numbers = [n for n, unit in enumerate(example.units) if unit.segment == number]
-        self._units = [example.units[n] for n in self._numbers]
-        self._gaps = ["", *(text[left.end : right.start] for left, right in pairwise(self._units))]
-        self._lead, self._tail = text[: self._units[0].start], text[self._units[-1].end :]
+    def of(text: str) -> list[str]:
+        words = text.split()
+        half, eighth = (max(1, len(words) // share) for share in (2, 8))
+        return [" ".join(part) for part in (words[:half], words[-half:], words[:eighth], words[:1])]
 
-    def without(self, mask: Masks) -> str:
-        pieces: list[str] = []
-        pending = ""
-        for unit, gap, removed in zip(self._units, self._gaps, mask[self._numbers].tolist(), strict=True):
-            pending = gap or pending
-            if not removed:
-                pieces += [pending if pieces else "", unit.text]
-                pending = ""
-            elif not unit.text[0].isalnum() and unit.text.isascii():
-                pending = pending or " "  # "good,bad" without its comma is still two words
-        return self._lead + "".join(pieces) + self._tail
+    return list(dict.fromkeys(zip(*map(of, source.segments), strict=True)))
+
+
+def _sums_to_one(probabilities: Floats) -> bool:
+    return bool(np.allclose(probabilities.sum(axis=-1), 1, atol=_SUM_TOLERANCE))

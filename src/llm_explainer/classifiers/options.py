@@ -8,6 +8,7 @@ class ClassifierOptions(DeviceOptions):
     heading = "classifier"
     precision: Precision | None = option(None, "default: fp32; the others are faster but noisier")
     labels: tuple[str, ...] | None = option(None, "names for the columns that a function returns", "A,B", comma_list)
+    multi_label: bool | None = option(None, "whether a text can have several labels, or none (default: found out)")
 
 
 class ServerOptions(Options):

@@ -14,6 +14,8 @@ Floats = NDArray[np.float64]
 Masks = NDArray[np.bool_]  # one row per copy of the text; True removes that unit
 Baseline = Literal["pad", "mask"]
 
+ALMOST_ZERO = 2.0**-54  # stands for a probability of 0; no float below 1 is this close to it
+
 
 class Classifier(ABC):
     @abstractmethod
@@ -58,7 +60,11 @@ def log_odds(info: ClassifierInfo, logits: Floats, target: int) -> Floats:
     if info.activation == "sigmoid":
         return logits[..., target]
     rivals: Floats = np.logaddexp.reduce(np.delete(logits, target, axis=-1), axis=-1)
-    return logits[..., target] - rivals
+    own = logits[..., target]
+    if info.log_probabilities:  # a rounded row does not sum to 1, and scaling it would change the user's figure
+        rest = np.log((-np.expm1(own)).clip(ALMOST_ZERO))
+        rivals = np.where(np.abs(np.logaddexp(own, rivals)) < 1e-6, rivals, rest)
+    return own - rivals
 
 
 def log_odds_slope(info: ClassifierInfo, logits: Floats, target: int) -> Floats:

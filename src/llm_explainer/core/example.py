@@ -29,6 +29,7 @@ class ClassifierInfo(Record):
     name: str
     labels: tuple[str, ...] = Field(min_length=1)
     activation: Literal["softmax", "sigmoid"]
+    log_probabilities: bool = False  # whether the logits are the logarithms of probabilities that a function gave
     mask_token: str | None = None
     substitutes: bool = False  # whether a unit gives way to another value, as in a table, instead of to nothing
     abilities: tuple[Ability, ...] = ()
@@ -100,6 +101,19 @@ class Example(Record):
     spellings: tuple[str, ...]
     unread: tuple[Span, ...] = ()
     windows: tuple[Window, ...] = ()
+    noise_by_label: tuple[float, ...] = ()  # the deviation of each label's log-odds between answers to this same text
+    least_text: str = ""  # what a function that fails on an empty text is given instead
+
+    @model_validator(mode="after")
+    def _noise_fits(self) -> Self:
+        if len(self.noise_by_label) not in (0, len(self.classifier.labels)):
+            raise ValueError("noise_by_label must have one value for each label")
+        return self
+
+    @property
+    def noise(self) -> float:
+        """Of the noisiest label. It is 0 for a classifier that always gives the same answer."""
+        return max(self.noise_by_label, default=0.0)
 
     @property
     def token_count(self) -> int:

@@ -133,6 +133,7 @@ class Explanation(Record):
     probability: float
     predicted: str
     threshold: float | None = None
+    noise: float = 0.0  # the standard deviation of the target's log-odds between answers to this same text
     text: str
     pair: str | None
     unit: UnitKind

@@ -15,6 +15,7 @@ _Key = tuple[Removal | None, bytes]
 
 MASKS_PER_CALL = 128
 _ABSURD = 1e30  # arithmetic on such a logit would overflow
+_ROUNDING = 1e-7  # the share of a probability that float32, or the way through logits, can lose
 
 
 @dataclass
@@ -54,6 +55,11 @@ class Probe:
     @property
     def size(self) -> int:
         return len(self.example.units)
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of the target's log-odds between answers to the same text."""
+        return self.example.noise_by_label[self.target] if self.example.noise_by_label else 0.0
 
     @property
     def calls(self) -> int:
@@ -112,7 +118,7 @@ class Probe:
 
     def chooses(self, logits: Floats) -> Masks:
         if self.threshold is not None:
-            return self.probability(logits) >= self.threshold
+            return self.probability(logits) >= self.threshold * (1 - _ROUNDING)
         return arithmetic.chooses(self.example.classifier, logits, self.target)
 
     def decision(self, logits: Floats) -> str:

@@ -26,6 +26,7 @@ def scored(
         probability=float(probe.probability(probe.original())),
         predicted=probe.decision(probe.original()),
         threshold=probe.threshold,
+        noise=probe.noise,
         text=example.source.text,
         pair=example.source.pair,
         unit=example.source.unit,
