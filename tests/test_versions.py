@@ -29,7 +29,7 @@ RETUNINGS = {
     "floor": [(metrics, "FLOOR_DRAWS", 4)],
     "steps": [(metrics, "EXACT_UP_TO", 4), (curves, "GRID_STEPS", 10)],
 }
-NEW_VERSIONS = [(RankSearch, "version", 2), (findings, "VERSION", 2), (scorer, "VERSION", 2)]
+NEW_VERSIONS = [(RankSearch, "version", 2), (findings, "VERSION", 2), (scorer, "VERSION", scorer.VERSION + 1)]
 
 
 @pytest.fixture
@@ -47,11 +47,12 @@ def test_retuning_breaks_no_replay_of_format_2(remote, saved, tmp_path, change, 
         return explain_each(LONG, saved(), ["grounded", "rank-search", "given-shap"], **remote, **options)
 
     recorded = call(record=tmp_path / "tape.json")
+    scorer_then = scorer.VERSION
     change(*RETUNINGS[part])
     assert call(record=tmp_path / "other.json", cache=False)[1] != recorded[1]
     change(*NEW_VERSIONS)
     assert call(replay=tmp_path / "tape.json") == replay(tmp_path / "tape.json") == recorded
-    assert (recorded[1].versions, recorded[1].faithfulness.version) == ({"rank-search": 1, "findings": 1}, 1)
+    assert (recorded[1].versions, recorded[1].faithfulness.version) == ({"rank-search": 1, "findings": 1}, scorer_then)
 
 
 def test_a_new_default_breaks_no_replay_but_another_option_does(tmp_path, monkeypatch):
@@ -105,8 +106,12 @@ def test_format_1_opens_whole_after_a_change(format_1, change, name, part):
             assert np.corrcoef(new.scores, old.scores)[0, 1] > 0.9
             assert new.faithfulness.main.gap == pytest.approx(old.faithfulness.main.gap, abs=0.1)
         else:
-            assert (new.scores, new.rebuilt) == (pytest.approx(old.scores, abs=1e-6), False)
-            assert part not in ("search", "findings", "floor") or new.faithfulness.main == old.faithfulness.main
+            assert new.scores == pytest.approx(old.scores, abs=1e-6)
+            assert new.rebuilt == (new.method in ("lime", "random"))  # whose draws now depend on the text
+            if part in ("search", "findings", "floor") and new.signed:
+                assert new.faithfulness.main == old.faithfulness.main
+            if part in ("search", "findings"):
+                assert new.faithfulness.random_floor == old.faithfulness.random_floor
 
 
 def test_a_rebuilt_result_says_so_and_states_only_what_was_measured(format_1, change, cli):
@@ -136,8 +141,9 @@ def test_format_1_rebuilds_nothing_that_was_not_recorded(format_1):
 
 
 @pytest.fixture(params=["made now", "of 0.2.0"])
-def folder(request, tmp_path, remote):
+def folder(request, tmp_path, remote, monkeypatch):
     """A finished run of `grounded` and `shap`, and a function that repeats its call with more texts."""
+    monkeypatch.setattr(scorer, "VERSION", 1)
     call = json.loads((RELEASE / "expected.json").read_text())["call"]
     options = call["llm"] | {"base_url": remote["base_url"], "max_cost": 1}
 

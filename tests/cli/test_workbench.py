@@ -55,12 +55,15 @@ def test_an_edit_is_judged_shown_gated_and_paid_for_from_its_step_on(cli, bench,
     cli("schemes", "copy", "paper-token", "mine")
     assert json.loads(bench("--method", "paper-token,mine", "--dry-run", "--json")[1])["records"] == 4
     code, out, _ = bench("--method", "paper-token,mine", "--max-drop", 0.01)
-    assert (code, len(server.requests), "cannot be told apart" in out) == (0, 4 * 14, True)
+    assert (code, len(server.requests), "mine@1 is level with paper-token@1" in out) == (0, 4 * 14, True)
 
     edit("mine/v1/attribute.j2", "Backwards, please.")
     code, out, err = bench("--method", "paper-token,mine", "--max-drop", 0.01)
     assert (code, len(server.requests)) == (6, 4 * 14 + 4)
-    assert all(part in out for part in ("mine@1 is worse than paper-token@1", "+Backwards, please.", "moved most"))
+    out = " ".join(out.split())
+    assert all(
+        part in out for part in ("the gap changes by -", "at least 6 documents", "+Backwards, please.", "moved most")
+    )
     assert "regression: mine@1 lowers the gap" in err
     assert bench("--method", "mine,paper-token", "--max-drop", 0.01)[0] == 0
 

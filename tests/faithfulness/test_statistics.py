@@ -33,7 +33,13 @@ def test_too_few_values_give_no_interval():
 
 def test_a_constant_has_no_correlation():
     assert agreement(np.zeros(5), np.arange(5.0))[1:] == (*[None] * 6, pytest.approx(2))
-    assert disagreement(np.array([[1.0, 2, 3], [3, 2, 1], [0, 0, 0], [np.nan] * 3])) == pytest.approx(2)
+    assert disagreement(np.array([[1.0, 2, 3], [3, 2, 1], [0, 0, 0], [np.nan] * 3]), [True] * 4) == pytest.approx(2)
+
+
+def test_scores_with_no_sign_are_set_against_sizes():
+    scores = np.array([[-3.0, 2, 1], [0.6, 0.3, 0.1]])
+    assert disagreement(scores, [True, False]) == pytest.approx(0)
+    assert disagreement(scores, [True, True]) == pytest.approx(1 - stats.spearmanr(*scores).statistic)
 
 
 @given(st.integers(1, 5), st.integers(0, 99))

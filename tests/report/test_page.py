@@ -86,6 +86,14 @@ def test_sorting_hovering_and_a_failed_method(visit, study):
     expect(page.locator("#heading")).to_have_text("No document matches.")
 
 
+def test_attention_is_painted_without_a_sign(visit, saved, tmp_path):
+    done = run(tiny.reviews(1), tmp_path, saved(), ["attention"], score=False)
+    write_report(done)
+    page = visit(done)
+    assert [page.locator(f".text .{kind}").count() for kind in ("unsigned", "positive", "negative")] == [10, 0, 0]
+    expect(page.locator("#methods h4")).to_have_text("attention (no sign)")
+
+
 def test_it_fits_a_phone_and_needs_no_colour(visit, study):
     page = visit(study)
     page.set_viewport_size({"width": 360, "height": 700})

@@ -106,7 +106,7 @@ def test_the_command_needs_no_model(study):
     ("methods", "options", "answer"),
     [
         (["random", "occlusion"], {}, "Trust occlusion here."),
-        (["occlusion", "lime"], {}, "cannot be told apart from it."),
+        (["occlusion", "lime"], {}, "Trust occlusion or lime here: they are level."),
         (["random"], {}, "No method is shown to be better than chance"),
         (["occlusion"], {"score": False}, "were not scored"),
         (["occlusion"], {"unit": "sentence"}, "No method is shown"),

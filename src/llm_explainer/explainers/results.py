@@ -34,7 +34,7 @@ def scored(
         unread=example.unread,
         windows=max(1, len(example.windows)),
         signs=Signs.of(scores),
-        faithfulness=score_faithfulness(probe, scores, scoring),
+        faithfulness=score_faithfulness(probe, scores, scoring, signed=attribution.signed),
         classifier=example.classifier,
         seed=scoring.seed,
         **{field: value for field, value in attribution if field != "scores"},

@@ -7,28 +7,44 @@ import numpy as np
 
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.example import Removal
-from llm_explainer.core.explanation import CURVE_POINTS, ByRemoval, Curves, Faithfulness, Limits, Metrics, Scores
+from llm_explainer.core.explanation import (
+    CURVE_POINTS,
+    ByRemoval,
+    Curves,
+    Explanation,
+    Faithfulness,
+    Limits,
+    Metrics,
+    Scores,
+)
 from llm_explainer.core.probe import Probe
 from llm_explainer.faithfulness.curves import EXACT_UP_TO, GRID_STEPS, Curve, grid
+from llm_explainer.faithfulness.draws import generator_for
 
 FLOOR_DRAWS = 3
 FEW = 0.15  # of the units: the share whose random removal should seldom change a decision
 _FIELDS: dict[Removal, str] = {"mask": "masking", "delete": "deletion"}
 
 
-def random_scores(size: int, seed: int) -> Floats:
+def random_scores(probe: Probe, seed: int) -> Floats:
     """FLOOR_DRAWS rows of scores that know nothing of the text."""
-    return np.random.default_rng(seed).uniform(-1, 1, (FLOOR_DRAWS, size))
+    return generator_for("floor", probe, seed).uniform(-1, 1, (FLOOR_DRAWS, probe.size))
 
 
 def score(
-    probe: Probe, scores: Scores, *, exact: bool = False, seed: int = 0, limits: Limits | None = None
+    probe: Probe,
+    scores: Scores,
+    *,
+    exact: bool = False,
+    floor_scores: Floats | None = None,
+    limits: Limits | None = None,
 ) -> Faithfulness:
     exact = exact or probe.size <= EXACT_UP_TO
+    floor_scores = random_scores(probe, 0) if floor_scores is None else floor_scores
     removals = probe.example.classifier.removals
     own = {_FIELDS[removal]: _Trial(probe, scores, removal, exact) for removal in removals}
     draws = {
-        _FIELDS[removal]: [_Trial(probe, draw.tolist(), removal, exact) for draw in random_scores(probe.size, seed)]
+        _FIELDS[removal]: [_Trial(probe, draw.tolist(), removal, exact) for draw in floor_scores]
         for removal in removals
     }
     main = _FIELDS[removals[0]]
@@ -41,6 +57,18 @@ def score(
         limits=limits,
         after_few={name: Counter(d for t in trials for d in t.after_few()) for name, trials in draws.items()},
     )
+
+
+def without_signs(figures: Faithfulness) -> Faithfulness:
+    """For scores that have no sign. The AOPCs and their curves divide the units by theirs."""
+    blank = dict.fromkeys(("aopc", "aopc_positive", "aopc_negative"))
+    own = {name: found.model_copy(update=blank) for name in _FIELDS.values() if (found := getattr(figures, name))}
+    return figures.model_copy(update=own | {"curves": Curves(all=None, positive=None, negative=None)})
+
+
+def figures_of(result: Explanation) -> Faithfulness | None:
+    """What may be shown. Version 1 of the scorer stored AOPCs even for scores with no sign."""
+    return result.faithfulness if result.signed or not result.faithfulness else without_signs(result.faithfulness)
 
 
 def calls_for_curves(probe: Probe, *, exact: bool) -> int:

@@ -9,7 +9,7 @@ from llm_explainer.faithfulness.limits import calls_for_limits, find_limits
 from llm_explainer.metering.meter import current_meter
 from llm_explainer.metering.tape import Stage
 
-VERSION = 1  # raise it whenever the same scores could get other figures
+VERSION = 2  # raise it whenever the same scores could get other figures
 
 
 class ScoringOptions(MethodOptions):
@@ -20,20 +20,26 @@ class ScoringOptions(MethodOptions):
     beam: int | None = option(None, "search for those orders in longer texts too; slow", "N", ge=1, le=1000)
 
 
-def score_faithfulness(probe: Probe, scores: Scores, options: ScoringOptions) -> Faithfulness | None:
+def score_faithfulness(
+    probe: Probe, scores: Scores, options: ScoringOptions, *, signed: bool = True
+) -> Faithfulness | None:
     """None also if every score is missing, since there is then no order to test."""
     if not options.score or all(value is None for value in scores):
         return None
 
     def compute(probe: Probe) -> Faithfulness:
+        floor, rebuilt = metrics.random_scores(probe, options.seed), probe.closed
+        # A score with no sign says how much a unit matters to the decision, which may have gone against the target.
+        side = 1 if signed or probe.chooses(probe.original()) else -1
+        for_target = [value and side * value for value in scores]
+        if rebuilt:
+            probe = imputing(probe)
         limits = find_limits(probe, options.beam) if _wants_limits(options) else None
-        figures = metrics.score(probe, scores, exact=options.exact, seed=options.seed, limits=limits)
-        return figures.model_copy(update={"version": VERSION})
+        figures = metrics.score(probe, for_target, exact=options.exact, floor_scores=floor, limits=limits)
+        figures = figures if signed else metrics.without_signs(figures)
+        return figures.model_copy(update={"version": VERSION, "rebuilt": rebuilt})
 
-    def rebuild(closed: Probe) -> Faithfulness:
-        return compute(imputing(closed)).model_copy(update={"rebuilt": True})
-
-    stage = Stage("faithfulness", {"scorer": VERSION}, Faithfulness, compute, rebuild, [options], list(scores))
+    stage = Stage("faithfulness", {"scorer": VERSION}, Faithfulness, compute, compute, [options], list(scores))
     return current_meter().tape.run(stage, probe)
 
 

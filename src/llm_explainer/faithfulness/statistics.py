@@ -1,6 +1,7 @@
 """Means with intervals that take no memory per document, and the agreement between two methods."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +19,11 @@ class Interval(NamedTuple):
     n: int
 
     @property
-    def excludes_zero(self) -> bool:
-        return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
+    def squares(self) -> float:
+        """The sum of squared deviations from the mean, which the width was made from."""
+        if self.low is None or self.high is None:
+            return 0.0
+        return ((self.high - self.low) / 2 / _margin(self.n, 1)) ** 2
 
     def negated(self) -> "Interval":
         mean, high, low = (None if value is None else -value for value in self[:3])
@@ -28,12 +32,16 @@ class Interval(NamedTuple):
 
 def interval(count: int, mean: float, squares: float) -> Interval:
     """`squares` is the sum of squared deviations from the mean."""
-    from scipy.special import stdtrit
-
     if count < 2:
         return Interval(float(mean) if count else None, None, None, int(count))
-    margin = stdtrit(count - 1, 0.975) * np.sqrt(max(squares, 0) / (count - 1) / count)
+    margin = _margin(count, squares)
     return Interval(float(mean), float(mean - margin), float(mean + margin), int(count))
+
+
+def _margin(count: int, squares: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(count - 1, 0.975) * np.sqrt(max(squares, 0) / (count - 1) / count))
 
 
 def interval_of(values: Iterable[float]) -> Interval:
@@ -91,12 +99,19 @@ def agreement(first: Floats, second: Floats) -> Agreement:
     return Agreement._make([len(first), *figures, distance])
 
 
-def disagreement(scores: Floats) -> float | None:
-    """One minus the mean Spearman correlation between rows, over the units that all of them scored."""
+def disagreement(scores: Floats, signed: Sequence[bool]) -> float | None:
+    """One minus the mean Spearman correlation between rows, over the units that all of them scored.
+
+    A row that is not `signed` is set against the sizes of the others' scores.
+    """
     from scipy.stats import rankdata
 
-    scores = scores[~np.isnan(scores).all(axis=1)]
-    scores = scores[:, ~np.isnan(scores).any(axis=0)]
-    if scores.shape[1] < 2 or len(scores := scores[np.ptp(scores, axis=1) > 0]) < 2:
-        return None
-    return float(1 - np.corrcoef(rankdata(scores, axis=1))[np.triu_indices(len(scores), 1)].mean())
+    given = np.flatnonzero(~np.isnan(scores).all(axis=1))
+    scores = scores[:, ~np.isnan(scores[given]).any(axis=0)]
+    ranks = rankdata([scores, np.abs(scores)], axis=2) - (scores.shape[1] + 1) / 2
+    correlations = []
+    for a, b in combinations(given, 2):
+        first, second = ranks[0 if signed[a] and signed[b] else 1, [a, b]]
+        if first.any() and second.any():
+            correlations.append(first @ second / np.sqrt((first @ first) * (second @ second)))
+    return float(1 - np.mean(correlations)) if correlations else None

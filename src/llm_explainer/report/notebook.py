@@ -17,12 +17,12 @@ _TEMPLATE = """\
   {%- if part.unread %}<span title="unread" style="opacity:.55">[unread: {{ part.text }}]</span>
   {%- elif not part.unit %}{{ part.text }}
   {%- elif part.unit.score is none %}<u title="missing">{{ part.text }}</u>
-  {%- else %}<span title="{{ '%+.4g' % part.unit.score }}"
+  {%- else %}<span title="{{ wording.shown_score(e, part.unit, 4) }}"
     {%- if part.colour %} style="color:#000;background:rgb{{ part.colour }}"{% endif %}>{{ part.text }}</span>
   {%- endif %}
 {%- endfor %}</p>
 {% if e.findings %}<ul>{% for line in e.findings.summary %}<li>{{ line }}</li>{% endfor %}</ul>{% endif %}
-<p>Blue supports the target, and orange opposes it.
+<p>{{ "Blue supports the target, and orange opposes it." if e.signed else wording.NO_SIGN }}
 {%- for name, value in wording.facts(e) %}<br><b>{{ name }}:</b> {{ value }}{% endfor %}</p>
 {% for title, rows in wording.faithfulness_tables([e]) %}
 <table style="text-align:right;border-spacing:1em .2em"><caption style="text-align:left">{{ title }}</caption>
@@ -42,6 +42,11 @@ def to_shap(explanation: Explanation) -> Any:
     import shap
     from scipy.special import logit
 
+    if not explanation.signed:
+        raise InputError(
+            f"the scores of {explanation.method} have no sign, and shap's plots would show them all as support; "
+            "display the explanation itself, or use a method with signs, such as ig"
+        )
     if explanation.signs.missing:
         raise InputError(f"{explanation.signs.missing} scores are missing, which shap's plots cannot show")
     pieces: list[str] = []

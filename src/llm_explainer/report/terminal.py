@@ -22,10 +22,13 @@ def _parts(explanations: Sequence[Explanation]) -> Iterator[RenderableType]:
     target, *others = wording.headline(explanations[0])
     yield Text(printable(target), style="bold")
     yield from (Text(printable(line)) for line in others)
-    yield Text.assemble(("supports", _on(wording.SUPPORTS)), " ", ("opposes", _on(wording.OPPOSES)), " the target")
+    if any(explanation.signed for explanation in explanations):
+        yield Text.assemble(("supports", _on(wording.SUPPORTS)), " ", ("opposes", _on(wording.OPPOSES)), " the target")
     for explanation in explanations:
         yield Text()
         yield Rule(Text(printable(explanation.method), style="bold"), align="left", style="dim")
+        if not explanation.signed:
+            yield Text(wording.NO_SIGN, style="dim")
         yield _coloured(explanation)
         if explanation.findings:
             yield Padding(Text(printable("\n".join(explanation.findings.summary))), (1, 0, 1, 2), expand=False)

@@ -5,17 +5,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from llm_explainer.core.explanation import ByRemoval, Explanation, Metrics, Unit
+from llm_explainer.faithfulness.metrics import figures_of
+from llm_explainer.faithfulness.significance import Relation
 from llm_explainer.faithfulness.statistics import Interval
 from llm_explainer.metering.ledger import dollars
 
 STRONGEST = 5
 # Blue and orange can be told apart with any common colour blindness.
-SUPPORTS, OPPOSES = (86, 160, 233), (240, 150, 50)
+SUPPORTS, OPPOSES, UNSIGNED = (86, 160, 233), (240, 150, 50), (160, 160, 160)
+NO_SIGN = "These scores have no sign: darker grey is a higher score, and is neither for nor against the target."
 COLUMNS = ("AOPC", "AOPC+", "AOPC-", "compr.", "suff.", "gap", "flip")
 LEGEND = (
     "Higher is more faithful, except for sufficiency (suff.) and flip: "
     "how many units are removed before the decision changes."
 )
+COMPARED: dict[Relation, str] = {
+    "above": "is better than",
+    "below": "is worse than",
+    "level": "is level with",
+    "unclear": "cannot be told apart from",
+}
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -45,15 +54,18 @@ def stretches(explanation: Explanation) -> Iterator[Stretch]:
         for span in sorted(spans, key=lambda span: span.start):
             yield Stretch(text[position : span.start])
             if isinstance(span, Unit):
-                yield Stretch(span.text, span, _shade(span.score / strongest) if span.score else None)
+                yield Stretch(
+                    span.text, span, _shade(span.score / strongest, explanation.signed) if span.score else None
+                )
             else:
                 yield Stretch(span.text, unread=True)
             position = span.end
         yield Stretch(text[position:])
 
 
-def _shade(strength: float) -> tuple[int, int, int]:
-    red, green, blue = (round(255 + (c - 255) * abs(strength)) for c in (SUPPORTS if strength > 0 else OPPOSES))
+def _shade(strength: float, signed: bool) -> tuple[int, int, int]:
+    full = UNSIGNED if not signed else SUPPORTS if strength > 0 else OPPOSES
+    red, green, blue = (round(255 + (c - 255) * abs(strength)) for c in full)
     return red, green, blue
 
 
@@ -77,7 +89,11 @@ def headline(explanation: Explanation) -> list[str]:
 def strongest(explanation: Explanation, sign: int) -> str:
     units = [unit for unit in explanation.units if unit.score and unit.score * sign > 0]
     units.sort(key=lambda unit: -abs(unit.score or 0))
-    return ", ".join(f"{_short(unit.text)} {unit.score:+.3g}" for unit in units[:STRONGEST]) or "none"
+    return ", ".join(f"{_short(unit.text)} {shown_score(explanation, unit, 3)}" for unit in units[:STRONGEST]) or "none"
+
+
+def shown_score(explanation: Explanation, unit: Unit, digits: int) -> str:
+    return f"{unit.score:{'+' if explanation.signed else ''}.{digits}g}"
 
 
 def _short(text: str) -> str:
@@ -85,17 +101,21 @@ def _short(text: str) -> str:
     return f'"{text}"' if len(text) <= 40 else f'"{text[:39]}…"'
 
 
-def facts(explanation: Explanation) -> list[tuple[str, str]]:
+def _about_scores(explanation: Explanation) -> list[tuple[str, str]]:
     e, signs = explanation, explanation.signs
-    counts = f"{signs.positive} positive, {signs.negative} negative, {signs.zero} zero, {signs.missing} missing"
-    rows = [
-        ("for", strongest(e, +1)),
-        ("against", strongest(e, -1)),
-        (f"{e.unit}s", counts),
-        ("cost", f"{e.classifier_calls:,} classifier calls, {dollars(e.usd)}"),
-    ]
+    if e.signed:
+        rows = [("for", strongest(e, +1)), ("against", strongest(e, -1))]
+        counts = f"{signs.positive} positive, {signs.negative} negative, {signs.zero} zero"
+    else:
+        rows, counts = [("highest", strongest(e, +1))], f"{len(e.units) - signs.missing} scored"
     if len(e.units) > 1 and not signs.missing and len(set(e.scores)) == 1:
-        rows[:2] = [("ranking", f"none: every {e.unit} got the same score, {e.scores[0]:g}")]
+        rows = [("ranking", f"none: every {e.unit} got the same score, {e.scores[0]:g}")]
+    return [*rows, (f"{e.unit}s", f"{counts}, {signs.missing} missing")]
+
+
+def facts(explanation: Explanation) -> list[tuple[str, str]]:
+    e = explanation
+    rows = [*_about_scores(e), ("cost", f"{e.classifier_calls:,} classifier calls, {dollars(e.usd)}")]
     if talk := e.conversation:
         faults = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in talk.faults.items())
         requests = f"{talk.requests} requests ({talk.cached_requests} cached), {talk.corrections} corrections"
@@ -128,7 +148,7 @@ def _rebuilt_parts(explanation: Explanation) -> str:
 
 def faithfulness_tables(explanations: Sequence[Explanation]) -> Iterator[tuple[str, list[list[str]]]]:
     """A title and rows for each way of removing text: a row per method, then the random floor."""
-    scored = [(e.method, e.faithfulness) for e in explanations if e.faithfulness]
+    scored = [(e.method, figures) for e in explanations if (figures := figures_of(e))]
     if not scored:
         return
     first = scored[0][1]
@@ -147,6 +167,10 @@ def _cells(m: Metrics) -> list[str]:
 
 def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:z.3f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def with_interval(value: Interval) -> str:

@@ -6,6 +6,7 @@ from llm_explainer.core.explanation import Attribution
 from llm_explainer.core.options import MethodOptions
 from llm_explainer.core.probe import Probe
 from llm_explainer.explainers.explainer import Algorithm, BudgetedAlgorithm
+from llm_explainer.faithfulness.draws import generator_for
 
 _LIME_KERNEL_WIDTH = 0.25
 
@@ -29,12 +30,13 @@ class Occlusion(Algorithm[MethodOptions]):
 class Lime(BudgetedAlgorithm):
     """Ridge regression of the log-odds on random removals, weighted by closeness (Ribeiro et al. 2016)."""
 
-    name, version = "lime", 1
+    name, version = "lime", 2
+    can_rebuild = True
 
     def attribute(self, probe: Probe) -> Attribution:
         from sklearn.linear_model import Ridge
 
-        generator = np.random.default_rng(self.options.seed)
+        generator = generator_for(self.name, probe, self.options.seed)
         counts = generator.integers(1, probe.size, size=(self.options.max_calls, 1), endpoint=True)
         counts[0] = 0
         masks = generator.permuted(np.arange(probe.size) < counts, axis=1)
@@ -57,10 +59,12 @@ class Attention(Algorithm[MethodOptions]):
 
 
 class Random(Algorithm[MethodOptions]):
-    name, version = "random", 1
+    name, version = "random", 2
+    can_rebuild = True
 
     def calls(self, units: int) -> int:
         return 0
 
     def attribute(self, probe: Probe) -> Attribution:
-        return Attribution(scores=np.random.default_rng(self.options.seed).uniform(-1, 1, probe.size).tolist())
+        generator = generator_for(self.name, probe, self.options.seed)
+        return Attribution(scores=generator.uniform(-1, 1, probe.size).tolist())

@@ -1,12 +1,14 @@
 """The report of a study, and that of one stay."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from llm_explainer.core.explanation import Explanation
 from llm_explainer.icu.data.cohort import Cohort
+from llm_explainer.icu.models.presets import PRESETS
 from llm_explainer.icu.report import figures, tables
 from llm_explainer.icu.results import Results
 from llm_explainer.report.study.page import write_page, write_parts
@@ -16,6 +18,9 @@ if TYPE_CHECKING:
 
 _TEMPLATE = Path(__file__).with_name("page.html.j2")
 _OUTCOMES = {"hospital": "death in hospital", "days-2-7": "death on days 2 to 7"}
+# The baselines are named here, since importing them would load torch.
+_MODELS = "|".join(map(re.escape, [*PRESETS, "logistic", "lstm", "boosting"]))
+OPTIONAL_FILES = rf"table-2\.csv|fidelity-({_MODELS})\.svg"
 
 
 def caution(synthetic: bool) -> str:
@@ -30,7 +35,9 @@ def write_study_report(folder: str | os.PathLike[str]) -> Path:
     parts += (
         [tables.fidelity(results), *(figures.fidelity_curves(results, name) for name in explained)] if explained else []
     )
-    write_parts(Path(folder) / "report", [("", part) for part in [*parts, tables.fidelity_points(results)]])
+    write_parts(
+        Path(folder) / "report", [("", part) for part in [*parts, tables.fidelity_points(results)]], OPTIONAL_FILES
+    )
     notes = [f"{plan.stays:,} stays, with {plan.deaths:,} deaths. Left out in reading them:", *plan.notes]
     title = f"Predicting {_OUTCOMES[plan.outcome]} from the first 24 hours"
     write_page(

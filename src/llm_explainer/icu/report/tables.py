@@ -8,13 +8,14 @@ import numpy as np
 
 from llm_explainer.core.explanation import Explanation
 from llm_explainer.faithfulness.discrimination import auprc, auroc
+from llm_explainer.faithfulness.significance import relation_to_zero
 from llm_explainer.faithfulness.statistics import interval_of
 from llm_explainer.icu.data.cohort import Cohort
 from llm_explainer.icu.fidelity import HEADLINE, SIDES, Fidelity, Trial
 from llm_explainer.icu.results import MeasuredMethod, Results
 from llm_explainer.report.study.gather import FLOOR
 from llm_explainer.report.study.tables import Table
-from llm_explainer.report.wording import with_interval
+from llm_explainer.report.wording import COMPARED, with_interval
 
 if TYPE_CHECKING:
     from llm_explainer.icu.models.risk import RiskModel
@@ -100,31 +101,44 @@ def fidelity_points(results: Results) -> Table:
 
 def answer(results: Results) -> list[str]:
     (best, own), *others = _aurocs(results).items()
-    lines = [f"The {best} model predicts best, with an AUROC of {with_interval(interval_of(own))}."]
-    lines += [f"{name} is behind by {with_interval(interval_of(own - theirs))}." for name, theirs in others]
+    differences = {name: interval_of(theirs - own) for name, theirs in others}
+    relations = {name: relation_to_zero(d, len(others) * (len(others) + 1)) for name, d in differences.items()}
+    score = f"an AUROC of {with_interval(interval_of(own))}"
+    if not others:
+        lines = [f"The {best} model has {score}."]
+    elif set(relations.values()) == {"below"}:
+        lines = [f"The {best} model predicts best, with {score}."]
+    else:
+        lines = [f"No one model is shown to predict best. The {best} model has {score}."]
+    for name, difference in differences.items():
+        lines.append(f"{name} {COMPARED[relations[name]]} {best}: the difference is {with_interval(difference)}.")
+    return lines + _about_explanations(results)
+
+
+def _about_explanations(results: Results) -> list[str]:
+    leads = {}
     for model, folds in results.folds.items():
         found = {explainer.name: np.array(at(explainer, "+").by_stay) for explainer in folds[0].explainers}
         for name, rival in (("attention", "shap"), ("attention", "shap, unsigned"), ("rank-search", "shap")):
             if name in found:
-                lead = interval_of(found[rival] - found[name])
-                verb = "is level with" if not lead.excludes_zero else "beats" if (lead.mean or 0) > 0 else "loses to"
-                lines.append(
-                    f"In explaining the {model} model, {name} {verb} {rival}: "
-                    f"its lead in Fidelity+ is {with_interval(lead)}."
-                )
-    return lines
+                leads[model, name, rival] = interval_of(found[rival] - found[name])
+    return [
+        f"In explaining the {model} model, {name} {COMPARED[relation_to_zero(lead, 2 * len(leads))]} {rival}: "
+        f"its lead in Fidelity+ is {with_interval(lead)}."
+        for (model, name, rival), lead in leads.items()
+    ]
 
 
 def ranked(explanation: Explanation) -> np.ndarray:
     """Importance for the decision: a signed score counts by its support for it."""
     scores = np.array(explanation.scores, dtype=float)
-    return scores if explanation.method == "attention" or explanation.predicted == explanation.target else -scores
+    return scores if not explanation.signed or explanation.predicted == explanation.target else -scores
 
 
 def top_attributes(explanation: Explanation) -> Table:
     units = [explanation.units[n] for n in np.argsort(-ranked(explanation), kind="stable")[:TOP]]
     rows = [[*unit.text.rsplit(": ", 1), unit.score] for unit in units]
-    note = "Attention has no sign." if explanation.method == "attention" else "A positive score speaks for death."
+    note = "A positive score speaks for death." if explanation.signed else "These scores have no sign."
     return Table(
         "top", f"The top {TOP} attributes by {explanation.method}", ["attribute", "value", "score"], rows, note
     )

@@ -62,10 +62,11 @@ def _method(folder: RunFolder, document_id: str, outcome: MethodOutcome) -> dict
     if (result := outcome.explanation) is None:
         shown: dict[str, Any] = {"error": outcome.error}
     else:
-        shown = {"scores": [score and float(f"{score:.4g}") for score in result.scores]}
+        shown = {"scores": [score and float(f"{score:.4g}") for score in result.scores], "signed": result.signed}
         shown["findings"] = result.findings.summary if result.findings else ()
         if scored := result.faithfulness:
-            shown["summary"] = f"AOPC {wording.figure(scored.main.aopc)}, gap {wording.figure(scored.main.gap)}"
+            aopc = f"AOPC {wording.figure(scored.main.aopc)}, " if result.signed else ""
+            shown["summary"] = f"{aopc}gap {wording.figure(scored.main.gap)}"
     exchanges = folder.transcript(document_id, outcome.method) if result is None or result.conversation else ()
     messages = [message for exchange in exchanges for message in (*exchange.adds, exchange.reply.message)]
     turns = [[message.role, message.shown] for message in messages]

@@ -19,6 +19,10 @@ from llm_explainer.runs.folder import RunFolder
 from llm_explainer.runs.stored import Run
 
 PAGE, FILES = "report.html", "report"
+_TERMS = [f"{kind}s-{least}" for kind in ("token", "word") for least in tables.OCCURRENCES]
+_TABLES = ["sample", "methods", "phrases", "faithfulness-masking", "faithfulness-deletion", "paired-differences"]
+_TABLES += ["normalised-aopc", "sign-inversion", "curves", "correlations", "definitions", *_TERMS]
+_FIGURES = ["curves", "cost", "scatter", *_TERMS]
 
 
 @dataclass
@@ -44,20 +48,31 @@ def write_report(folder: str | os.PathLike[str] | Run, *, documents: Sequence[st
     with RunFolder.reading(path) as stored, stored.database.snapshot():
         study = Study(stored)
         entries = browser.entries(stored, study, documents)
-    collapse = verdict.collapse(study)
-    sections = [_section(study, study.views[key], bool(collapse)) for key in sorted(study.views)]
+    collapsed = bool(verdict.collapse(study))
+    sections = [_section(study, study.views[key], collapsed) for key in sorted(study.views)]
     failures = tables.failures(study)
     parts = [(s.prefix, p) for s in sections for p in (*s.shown, *s.data, *(figure for figure, _ in s.terms))]
-    write_parts(path / FILES, [*parts, ("", failures)])
+    write_parts(path / FILES, [*parts, ("", failures)], _possible_files(study))
     script = asset("page.js")
     write_page(
         path / PAGE,
         Path(__file__).with_name("page.html.j2"),
-        **{"study": study, "sections": sections, "collapse": collapse, "failures": failures, "entries": entries},
+        **{"study": study, "sections": sections, "failures": failures, "entries": entries},
+        findings=verdict.cautions(study),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return path / PAGE
+
+
+def _slug(target: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", target)[:30]
+
+
+def _possible_files(study: Study) -> str:
+    """A pattern for the names that any report of this run could have given a section's files."""
+    targets, table, figure = ("|".join(names) for names in (map(_slug, study.labels), _TABLES, _FIGURES))
+    return rf"(\d+-({targets})-)?(correct-)?(({table})\.csv|({figure})\.svg)"
 
 
 def _section(study: Study, view: View, collapsed: bool) -> Section:
@@ -65,10 +80,14 @@ def _section(study: Study, view: View, collapsed: bool) -> Section:
     title, prefix = ("Correctly classified documents only", "correct-") if view.correct_only else ("All documents", "")
     if len(targets) > 1:
         title += f", predicted “{view.target}”"
-        prefix = f"{targets.index(view.target)}-{re.sub(r'[^A-Za-z0-9]+', '-', view.target)[:30]}-{prefix}"
+        prefix = f"{targets.index(view.target)}-{_slug(view.target)}-{prefix}"
     ranked_by = "deletion" if collapsed or not view.removals else view.removals[0]
     section = Section(
-        title, prefix, verdict.answer(view, ranked_by), view.correct_only, folded=view.correct_only or len(targets) > 1
+        title,
+        prefix,
+        verdict.answer(study, view, ranked_by),
+        view.correct_only,
+        folded=view.correct_only or len(targets) > 1,
     )
     section.shown += [tables.sample(view, study.facts.unit), tables.completeness(view)]
     if view.phrases.numbers:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, groupby
+from itertools import groupby
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from llm_explainer.report.study.verdict import costs
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")  # Okabe and Ito
 _DASHES = ("none", "8 3", "2 2", "8 3 2 3", "14 4", "5 5")
-_BARS = {"positive": "#56a0e9", "negative": "#f09632"}
+_BARS = {"positive": "#56a0e9", "negative": "#f09632", "no sign": "#a0a0a0"}
 _CELL = 3  # scatter points this close are drawn as one
 
 
@@ -100,9 +100,9 @@ def against_cost(view: View, removal: str) -> Figure:
 
 
 def scatter(view: View) -> Figure:
-    scores, _ = view.scores()
-    pairs = combinations(zip(view.methods, scores, strict=True), 2)
-    panels = [_scatter(a, b, *both) for (a, first), (b, second) in pairs if len((both := both_given(first, second))[0])]
+    panels = [
+        _scatter(a, b, *both) for a, b, first, second in view.pairs() if len((both := both_given(first, second))[0])
+    ]
     return Figure("scatter", "Scores of the same units", panels, 3, "Darker points stand for more units.")
 
 
@@ -135,5 +135,8 @@ def terms(table: Table) -> Figure:
             panel.line([(x, y) for x in whisker], svg.INK)
             panel.parts.append(svg.text(128, y + 4, f"{svg.shortened(term, 14)} ({value.n})", "end"))
         panels.append(panel)
-    note = "Means with 95% intervals, cut at the axis; occurrences in brackets. ## marks a piece from inside a word."
+    note = (
+        "Means with 95% intervals, cut at the axis; occurrences in brackets. These are the extremes of many means, "
+        "which chance alone also has, so they are no test. ## marks a piece from inside a word."
+    )
     return Figure(table.name, table.title, panels, 2, note)

@@ -1,9 +1,9 @@
 """One pass over a run's results, in memory that does not grow with its texts."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import combinations, groupby
 
 import numpy as np
 from pydantic import AliasPath, ConfigDict, Field
@@ -12,7 +12,8 @@ from llm_explainer.core.classifier import Floats
 from llm_explainer.core.errors import InputError, StorageError
 from llm_explainer.core.example import UnitKind
 from llm_explainer.core.explanation import CURVE_POINTS, ByRemoval, Curves, Explanation, Metrics
-from llm_explainer.core.records import Record
+from llm_explainer.core.records import Record, digest
+from llm_explainer.faithfulness.metrics import figures_of
 from llm_explainer.faithfulness.statistics import Interval, Moments, disagreement
 from llm_explainer.report.study.definitions import Definitions
 from llm_explainer.report.study.lexicon import Lexicon, phrase_effects, terms_of
@@ -32,6 +33,7 @@ _NO_RANGE = 1e-6  # limits this close say only that the classifier ignores the t
 class Tally:
     """What one method finished, lacks and cost."""
 
+    signed: bool = True
     failed: int = 0
     units: int = 0
     missing: int = 0
@@ -60,6 +62,10 @@ class Explained:
     def results(self) -> list[Explanation | None]:
         return [outcome.explanation if outcome else None for outcome in self.outcomes]
 
+    @property
+    def signed(self) -> list[bool]:
+        return [result is None or result.signed for result in self.results]
+
 
 class View:
     """The documents of one target: all of them, or those that were classified correctly."""
@@ -77,8 +83,9 @@ class View:
         self.lengths: list[int] = []
         self.labelled: list[tuple[bool, float, bool]] = []  # is the target, its probability, was right
         self.counts: Counter[str] = Counter()
+        self._texts: set[str] = set()
         self._kept: list[Floats] = []
-        self._kept_units, self._stride = 0, 1
+        self._kept_units, self.stride = 0, 1
 
     def mean(self, method: str, kind: str, metric: str) -> Interval:
         return self._means[self.rows.index(method), _PLACES[kind, metric]]
@@ -95,14 +102,28 @@ class View:
     def removals(self) -> list[str]:
         return [removal for removal in REMOVALS if self.mean(FLOOR, removal, "gap").n]
 
-    def scores(self) -> tuple[Floats, int]:
-        """A row of unit scores per method, from every n-th document, and that n."""
-        return np.hstack(self._kept), self._stride
+    @property
+    def texts(self) -> int:
+        """The number of different ones."""
+        return len(self._texts)
+
+    def pairs(self) -> Iterator[tuple[str, str, Floats, Floats]]:
+        """Each two methods' unit scores, from one in `stride` documents. Beside no sign, only a size can be set."""
+        for (a, first), (b, second) in combinations(zip(self.methods, np.hstack(self._kept), strict=True), 2):
+            if self.tallies[a].signed == self.tallies[b].signed:
+                yield a, b, first, second
+            elif self.tallies[a].signed:
+                yield f"size of {a}", b, np.abs(first), second
+            else:
+                yield a, f"size of {b}", first, np.abs(second)
 
     def add(self, item: Explained, figures: Floats, curves: Floats, terms: dict[str, tuple[list[str], Floats]]) -> None:
-        self._means.add(figures)
-        self._differences.add(figures[:, None] - figures[None])
-        self._curves.add(curves)
+        # The same text under another id gets the same figures, and is no further evidence.
+        if (text := digest(item.first.text, item.first.pair)[:16]) not in self._texts:
+            self._texts.add(text)
+            self._means.add(figures)
+            self._differences.add(figures[:, None] - figures[None])
+            self._curves.add(curves)
         for kind, (names, values) in terms.items():
             self.lexicons.setdefault(kind, Lexicon(len(self.methods))).add(names, values)
         if effects := phrase_effects(item.results):
@@ -113,17 +134,18 @@ class View:
         self.counts.update({"unread": bool(first.unread), "title_only": bool(document.title_only)})
         if scored := next((result.faithfulness for result in item.results if result and result.faithfulness), None):
             self.counts.update({"grid": scored.steps == "grid", "beam": bool(scored.limits and scored.limits.beam)})
+            self.counts["shared_floor"] += scored.version == 1
         if document.label is not None:
             self.labelled.append((document.label == first.target, first.probability, is_correct(document, first)))
         for outcome in filter(None, item.outcomes):
             self._tally(outcome)
 
     def _keep(self, scores: Floats) -> None:
-        if len(self.lengths) % self._stride == 0:
+        if len(self.lengths) % self.stride == 0:
             self._kept.append(scores)
             self._kept_units += scores.shape[1]
         if self._kept_units > MAX_SCATTER_UNITS:
-            self._kept, self._stride = self._kept[::2], 2 * self._stride
+            self._kept, self.stride = self._kept[::2], 2 * self.stride
             self._kept_units = sum(kept.shape[1] for kept in self._kept)
 
     def _tally(self, outcome: MethodOutcome) -> None:
@@ -131,6 +153,7 @@ class View:
         if result is None:
             tally.failed += 1
             return
+        tally.signed = result.signed
         tally.units += len(result.units)
         tally.missing += result.signs.missing
         tally.positive += result.signs.positive
@@ -156,6 +179,7 @@ class _Facts(Record):
     classifier: str = Field(validation_alias=AliasPath("about", "classifier"))
     unit: UnitKind = Field(validation_alias=AliasPath("settings", "unit"))
     target: str | None = Field(validation_alias=AliasPath("settings", "target"))
+    threshold: float | None = Field(None, validation_alias=AliasPath("settings", "threshold"))
     notes: tuple[str, ...] = Field((), validation_alias=AliasPath("sample", "notes"))
 
 
@@ -165,6 +189,7 @@ class Study:
         self.methods = folder.methods(failed_too=True)
         self.documents = folder.count_documents()
         self.views: dict[tuple[str, bool], View] = {}
+        self.labels: Sequence[str] = ()
         self.errors: Counter[tuple[str, str]] = Counter()
         self.decisions: Counter[str] = Counter()
         self.moves: Counter[tuple[str, str]] = Counter()  # to a label after a few random removals, by removal
@@ -178,7 +203,8 @@ class Study:
             raise InputError(f"{folder.path} has no finished result yet")
 
     def _add(self, item: Explained) -> None:
-        first, scored = item.first, [result.faithfulness if result else None for result in item.results]
+        first, scored = item.first, [figures_of(result) if result else None for result in item.results]
+        self.labels = first.classifier.labels
         shared = next(filter(None, scored), None)
         rows: list[ByRemoval | None] = [*scored, shared.random_floor if shared else None]
         figures = np.array([_figures(row) for row in rows], dtype=float)
@@ -191,7 +217,7 @@ class Study:
             if key not in self.views:
                 self.views[key] = View(*key, self.methods)
             self.views[key].add(item, figures, curves, terms)
-        self.disagreements.append((disagreement(item.scores), item.document.id))
+        self.disagreements.append((disagreement(item.scores, item.signed), item.document.id))
         if shared:
             self.decisions[first.predicted] += 1
             for removal, labels in shared.after_few.items():

@@ -52,17 +52,19 @@ async function showDocument() {
 
 function column(method, stretches) {
   const box = element("div");
-  box.append(element("h4", method.name), element("p", method.error ? `Failed: ${method.error}` : method.summary, "note"));
+  box.append(element("h4", method.name + (method.signed === false ? " (no sign)" : "")));
+  box.append(element("p", method.error ? `Failed: ${method.error}` : method.summary, "note"));
   if (method.error) return box;
   const text = Object.assign(element("div", "", "text"), { tabIndex: 0, dir: "auto" });
   const strongest = method.scores.reduce((most, score) => Math.max(most, Math.abs(score)), 0);
+  const side = (score) => (!method.signed ? "unsigned" : score > 0 ? "positive" : "negative");
   const spans = [];
   for (const [content, kind] of stretches) {
     const span = element("span", kind === "unread" ? `[unread: ${content}]` : content, kind);
     if (kind === "unit") {
       const place = spans.push(span) - 1;
       const score = method.scores[place];
-      if (score !== 0) span.classList.add(score === null ? "missing" : score > 0 ? "positive" : "negative");
+      if (score !== 0) span.classList.add(score === null ? "missing" : side(score));
       if (score) span.style.setProperty("--strength", Math.abs(score) / strongest);
       span.addEventListener("pointerenter", () => point(place));
     }

@@ -1,5 +1,6 @@
 """Tables and figures as a self-contained page, and as CSV and SVG files."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from jinja2 import DictLoader, Environment, StrictUndefined
 from markupsafe import Markup
 
+from llm_explainer.core.errors import StorageError
 from llm_explainer.core.records import replacing
 from llm_explainer.faithfulness.statistics import Interval
 from llm_explainer.report import wording
@@ -20,15 +22,26 @@ def asset(name: str) -> str:
     return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
-def write_parts(folder: Path, parts: Iterable[tuple[str, Table | Figure]]) -> None:
-    """Each with the prefix of its file's name."""
+def write_parts(folder: Path, parts: Iterable[tuple[str, Table | Figure]], ours: str) -> None:
+    """Each part comes with the prefix of its file's name.
+
+    `ours` matches every name that this report could give a file. Such a file is removed unless it is written now.
+    """
+    written = set()
     for prefix, part in parts:
         if isinstance(part, Table):
-            with replacing(folder / f"{prefix}{part.name}.csv") as unfinished:
+            written.add(name := f"{prefix}{part.name}.csv")
+            with replacing(folder / name) as unfinished:
                 write_csv(unfinished, *part.flat())
         elif part.panels:
-            with replacing(folder / f"{prefix}{part.name}.svg") as unfinished:
+            written.add(name := f"{prefix}{part.name}.svg")
+            with replacing(folder / name) as unfinished:
                 unfinished.write_text(svg.sheet(part.panels, part.columns, part.title), encoding="utf-8")
+    for stale in [file for file in folder.iterdir() if re.fullmatch(ours, file.name) and file.name not in written]:
+        try:
+            stale.unlink(missing_ok=True)
+        except OSError as error:
+            raise StorageError(f"cannot remove {stale}, which is out of date: {error.strerror}") from None
 
 
 def write_page(path: Path, template: Path, **variables: Any) -> None:

@@ -15,6 +15,7 @@ from llm_explainer.report.study.verdict import costs
 
 OCCURRENCES = (1, 10, 100)
 _AOPCS = {"aopc": "AOPC, all", "aopc_positive": "AOPC, positive", "aopc_negative": "AOPC, negative"}
+_DIRECTIONS = {True: [("negative", -1), ("positive", 1)], False: [("no sign", 1)]}  # by whether a method is signed
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def completeness(view: View) -> Table:
     rows = []
     for method, tally in view.tallies.items():
         row: list[Any] = [method, tally.finished, tally.failed, len(view.lengths) - tally.finished - tally.failed]
-        row += [tally.missing, tally.positive / tally.units if tally.units else None]
+        row += [tally.missing, tally.positive / tally.units if tally.units and tally.signed else None]
         row += [tally.corrections / tally.requests if tally.requests else None]
         rows.append(row + list(costs(view, method) if tally.finished else [None] * 3))
     header = ["method", "finished", "failed", "not run", "missing scores", "share positive", "corrections per request"]
@@ -81,13 +82,20 @@ def faithfulness(view: View, removal: str) -> Table:
     note = "Means with 95% intervals. “Flip” is the mean number of units removed before a decision changes."
     if grid := view.counts["grid"]:
         note += f" {grid:,} documents were scored on a grid of 20 steps."
+    if not all(tally.signed for tally in view.tallies.values()):
+        note += " Scores with no sign have no AOPC."
+    if view.counts["shared_floor"]:
+        note += (
+            " An older release gave every document the same random draws, so the floor here can be far from chance"
+            " and its intervals are too narrow. The answer does not use it."
+        )
     header = ["method", "documents", *_AOPCS.values(), "gap", "flip", "never flips"]
     return Table(f"faithfulness-{removal}", f"Faithfulness under {removal}", header, rows, note)
 
 
 def inversion(view: View) -> Table:
     removal, rows = view.removals[0], []
-    for method in view.rows:
+    for method in [*(method for method, tally in view.tallies.items() if tally.signed), FLOOR]:
         own = {metric: view.mean(method, removal, metric) for metric in _AOPCS}
         swapped = (own[metric].negated() for metric in ("aopc", "aopc_negative", "aopc_positive"))
         rows.append([method, own["aopc"], *swapped])
@@ -103,7 +111,7 @@ def paired(view: View) -> Table:
     figures = [(removal, metric) for removal in view.removals for metric in ("aopc", "gap")]
     rows = [
         [a, b, view.difference(a, b, view.removals[0], "gap").n, *(view.difference(a, b, *f) for f in figures)]
-        for a, b in combinations(view.rows, 2)
+        for a, b in combinations(view.methods if view.counts["shared_floor"] else view.rows, 2)
     ]
     header = ["A", "B", "documents", *(f"{metric.replace('aopc', 'AOPC')}, {removal}" for removal, metric in figures)]
     note = "A minus B on the documents that both finished. The intervals are not adjusted for the number of pairs."
@@ -119,7 +127,7 @@ def normalised(view: View) -> Table:
     note = (
         f"0 is the lowest and 1 the highest mean fall that any order gives a text, under {view.removals[0]}. "
         f"{found:,} documents have limits, {view.counts['beam']:,} of them from a beam search; "
-        "texts above 10 units get them with run --beam."
+        "texts above 10 units get them from a run with --beam and another --out."
     )
     return Table(
         "normalised-aopc", "Normalised AOPC", ["method", "documents", *NORMALISED], rows if found else [], note
@@ -127,8 +135,7 @@ def normalised(view: View) -> Table:
 
 
 def correlations(view: View) -> Table:
-    scores, stride = view.scores()
-    rows = [[a, b, *agreement(scores[m], scores[n])] for (m, a), (n, b) in combinations(enumerate(view.methods), 2)]
+    rows, stride = [[a, b, *agreement(first, second)] for a, b, first, second in view.pairs()], view.stride
     header = ["A", "B", *(name.replace("_", " ").capitalize().replace("Units", "units") for name in Agreement._fields)]
     note = (
         f"Over the units that both scored{f', in one of every {stride} documents' if stride > 1 else ''}. "
@@ -152,7 +159,7 @@ def phrases(view: View) -> Table:
     note = (
         f"The effect is the measured fall in the log-odds of “{view.target}” when the phrase is removed, in the "
         "documents where it was among the strongest and passed its test. Phrases are ranked by their total effect. "
-        "One that has nothing to do with the task is a shortcut."
+        "One that has nothing to do with the task may be a shortcut."
     )
     return Table(
         "phrases",
@@ -185,7 +192,7 @@ def strongest_terms(view: View) -> Iterator[tuple[str, int, Table]]:
             rows = [
                 [method, direction, term, value]
                 for number, method in enumerate(view.methods)
-                for direction, sign in (("negative", -1), ("positive", 1))
+                for direction, sign in _DIRECTIONS[view.tallies[method].signed]
                 for term, value in lexicon.strongest(number, least, sign)
             ]
             title = f"The strongest {kind}s that occur {'once' if least == 1 else f'{least} times'} or more"

@@ -1,13 +1,27 @@
-"""The report's answer, in plain words."""
+"""The report's answer, in plain words. It says no more than the test in `significance` allows."""
 
 from statistics import median
 
+from llm_explainer.explainers.baselines.simple import Random
 from llm_explainer.faithfulness.metrics import FEW
+from llm_explainer.faithfulness.significance import Relation, fewest_values, relation_to_zero
+from llm_explainer.faithfulness.statistics import Interval
 from llm_explainer.metering.ledger import dollars
-from llm_explainer.report.study.gather import FLOOR, Study, View
-from llm_explainer.report.wording import with_interval
+from llm_explainer.report.study.gather import Study, View
+from llm_explainer.report.wording import counted, with_interval
 
 _FEWEST_DOCUMENTS = 5
+_ENOUGH_COVERAGE = 0.95  # a method may lack this few documents and still be trusted, as after one refusal by an LLM
+_AGAINST_CHANCE: dict[Relation, str] = {
+    "above": "beats chance",
+    "below": "is not shown to beat chance",
+    "level": "is level with chance",
+    "unclear": "is not shown to beat chance",
+}
+_UNSCORED = [
+    "These results were not scored, so nothing says which to trust.",
+    "To score them, repeat the run with another --out and without --no-score. Cached replies of an LLM are free.",
+]
 
 
 def collapse(study: Study) -> str | None:
@@ -23,38 +37,104 @@ def collapse(study: Study) -> str | None:
     return None
 
 
-def ranking(view: View, removal: str) -> list[str]:
-    """By each method's worst paired gap against any other, so that none gains by failing on hard documents."""
-    methods = [method for method in view.methods if view.mean(method, removal, "gap").n]
+def cautions(study: Study) -> list[str]:
+    """What a reader must know before any answer."""
+    found = [collapse(study)]
+    if lacking := study.documents - len(study.disagreements):
+        found.append(
+            f"This run is incomplete: no method has a result for {lacking:,} of its {study.documents:,} documents. "
+            "The answer is about the others."
+        )
+    return list(filter(None, found))
 
-    def worst_lead(method: str) -> float:
-        leads = (view.difference(method, other, removal, "gap").mean for other in (*methods, FLOOR) if other != method)
-        return min(lead for lead in leads if lead is not None)
 
-    return sorted(methods, key=worst_lead, reverse=True)
-
-
-def answer(view: View, removal: str) -> list[str]:
+def answer(study: Study, view: View, removal: str) -> list[str]:
     """The first sentence stands alone."""
-    if not view.removals:
-        return ["These results were not scored, so nothing says which to trust.", "Run again without --no-score."]
-    best, *rest = ranking(view, removal)
-    gap, lead = view.mean(best, removal, "gap"), view.difference(best, FLOOR, removal, "gap")
-    measured = f"Its gap under {removal} is {with_interval(gap)} on {gap.n:,} documents"
-    if not (lead.excludes_zero and lead.mean and lead.mean > 0) or best == "random":
-        return ["No method is shown to be better than chance here.", f"The best is {best}. {measured}."]
-    margins = {other: view.difference(best, other, removal, "gap") for other in rest}
-    level = [other for other, margin in margins.items() if not margin.excludes_zero]
-    lines = [
-        f"Trust {best} here" + (f", though {' and '.join(level)} cannot be told apart from it." if level else "."),
-        f"{measured}, where chance gives 0. It takes {cost(view, best)} per document.",
-    ]
-    for other, margin in margins.items():
-        chance = view.difference(other, FLOOR, removal, "gap")
-        poor = "" if chance.excludes_zero and chance.mean and chance.mean > 0 else ", and is not shown to beat chance"
-        behind = f"is behind by {with_interval(margin)}" if margin.n else "shares no finished document with it"
-        lines.append(f"{other} {behind}{poor}. It takes {cost(view, other)}.")
-    return lines
+    return _Verdict(view, removal, len(study.views)).lines() if view.removals else _UNSCORED
+
+
+class _Verdict:
+    """Chance has a gap of exactly 0, so each method is tested against that, and not against the floor's few draws."""
+
+    def __init__(self, view: View, removal: str, views: int) -> None:
+        self._view, self._removal = view, removal
+        self._gaps = {method: view.mean(method, removal, "gap") for method in view.methods}
+        self._claims = views * len(view.methods)
+        self._contenders = [
+            method
+            for method, gap in self._gaps.items()
+            if gap.n >= _ENOUGH_COVERAGE * view.texts and not self._is_chance(method)
+        ]
+        winners = [method for method in self._contenders if self._against_chance(method) == "above"]
+        self._best = max(winners, key=self._worst_lead, default=None)
+
+    def lines(self) -> list[str]:
+        view, best = self._view, self._best
+        lines = [self._trusting(best) if best else self._trusting_none()]
+        lines += [self._about(method) for method in sorted(view.methods, key=self._place)]
+        if repeats := len(view.lengths) - view.texts:
+            lines.append(f"The faithfulness scores leave out {counted(repeats, 'repeat')} of another document's text.")
+        return lines
+
+    def _trusting(self, best: str) -> str:
+        relations = {other: self._against(best, other) for other in self._contenders if other != best}
+        level = [m for m, found in relations.items() if found == "level" and self._against_chance(m) == "above"]
+        close = [m for m, found in relations.items() if found != "above" and m not in level]
+        trust = f"Trust {' or '.join([best, *level])} here" + (": they are level" if level else "")
+        doubt = f", though {' and '.join(close)} cannot be told apart from {'them' if level else 'it'}"
+        return f"{trust}{doubt if close else ''}."
+
+    def _trusting_none(self) -> str:
+        if any(self._against_chance(method) == "above" for method in self._gaps if not self._is_chance(method)):
+            return "Only an incomplete method is shown to be better than chance here."
+        none = "No method is shown to be better than chance here"
+        if self._view.texts < (fewest := fewest_values(self._claims)):
+            return f"{none}: that takes at least {fewest} documents, and this has {self._view.texts}."
+        return f"{none}."
+
+    def _about(self, method: str) -> str:
+        gap, texts = self._gaps[method], self._view.texts
+        if not gap.n:
+            return f"{method} is incomplete: it was scored on no document."
+        standing = "is chance itself" if self._is_chance(method) else _AGAINST_CHANCE[self._against_chance(method)]
+        if gap.n < texts:
+            standing = f"is incomplete: it was scored on {gap.n:,} of the {texts:,} documents, where it {standing}"
+        sentences = [
+            f"{method} {standing}.",
+            f"Its gap under {self._removal} is {with_interval(gap)} on {counted(gap.n, 'document')}.",
+            *([self._beside(self._best, method)] if self._best and self._best != method else []),
+            f"It takes {cost(self._view, method)} per document.",
+        ]
+        return " ".join(sentences)
+
+    def _beside(self, best: str, method: str) -> str:
+        if not (lead := self._lead(best, method)).n:
+            return f"It shares no scored document with {best}."
+        return {
+            "above": f"It is behind {best} by {with_interval(lead)}.",
+            "below": f"On the documents that they share, it is ahead of {best} by {with_interval(lead.negated())}.",
+            "level": f"It is level with {best}.",
+            "unclear": f"It cannot be told apart from {best}: the difference is {with_interval(lead.negated())}.",
+        }[self._against(best, method)]
+
+    def _place(self, method: str) -> tuple[bool, bool, float]:
+        return method != self._best, method not in self._contenders, -(self._gaps[method].mean or 0)
+
+    def _worst_lead(self, method: str) -> float:
+        """Paired, so that no method gains by failing on hard documents. Rounded, so that the first of equals wins."""
+        return round(min(self._lead(method, other).mean or 0 for other in self._contenders), 6)
+
+    def _lead(self, method: str, other: str) -> Interval:
+        return self._view.difference(method, other, self._removal, "gap")
+
+    def _against(self, method: str, other: str) -> Relation:
+        return relation_to_zero(self._lead(method, other), self._claims * (len(self._gaps) - 1))
+
+    def _against_chance(self, method: str) -> Relation:
+        return relation_to_zero(self._gaps[method], self._claims)
+
+    def _is_chance(self, method: str) -> bool:
+        return method.partition(" #")[0] == Random.name  # a comparison adds a tag to the name
 
 
 def costs(view: View, method: str) -> tuple[float, float, float]:
