@@ -61,7 +61,10 @@ def hypotheses(*stated):
 
 def _on_the_evidence(texts):
     """As many hypotheses as a round allows, each of three of the phrases that the search found, with a rewrite."""
-    found = re.findall(r'^(".*") (supports|opposes|does nothing), effect', texts[1], re.M) or [('"the"', "supports")]
+    found = re.findall(r'^(".*") (supports|opposes|does nothing), effect', texts[1], re.M)
+    if not found:
+        words = re.findall(r"\w+", " ".join(map(json.loads, re.findall(r"^Text: (.*)$", texts[1], re.M))))
+        found = [(json.dumps(word), "supports") for word in words[:1] or ["the"]]
     generator, stated = random.Random(len(texts)), []
     for _ in range(6):
         chosen = generator.sample(found, min(3, len(found)))

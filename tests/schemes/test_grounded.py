@@ -82,11 +82,10 @@ def test_criteria_get_a_verdict_each(grounded):
         ),
     ],
 )
-def test_a_useless_llm_leaves_the_searchs_findings(converse, server, reply):
+def test_a_useless_llm_is_an_error(converse, server, reply):
     server.behaviour = lambda body: reply
-    result = converse(method="grounded", target=1)
-    assert claims(result) == {("good", "supports", None), ("bad", "opposes", None)}
-    assert result.conversation.corrections == 2
+    with pytest.raises(LLMError, match="no valid call to mask_and_predict in 4 replies"):
+        converse(method="grounded", target=1)
 
 
 def test_a_flip_that_only_the_llm_finds_reaches_the_scores(grounded, converse):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 import tiny
-from mock_openai import careful_reply, completion, scores
+from mock_openai import careful_reply, completion, hypotheses, hypothesis, scores
 
 from llm_explainer.core.errors import InputError, LLMError
 
@@ -101,6 +101,42 @@ def test_a_model_that_cannot_call_tools_is_stopped_early(converse, server):
     with pytest.raises(LLMError, match="no valid call to mask_and_predict"):
         converse()
     assert len(server.requests) == 4
+
+
+@pytest.mark.parametrize(
+    ("method", "script", "reply", "cause"),
+    [
+        ("paper-token", [careful_reply] * 13, completion("No."), "no valid score"),
+        ("paper-index", [careful_reply] * 13, scores([]), "no valid score"),
+        ("paper-token", [], completion(calls=[[[99]]]), "no valid call .* in 4 replies"),
+        ("grounded", [], hypotheses(hypothesis("not in the text")), "no valid call .* invented quote"),
+        ("grounded", [], hypotheses(), "no valid call"),
+        ("llm-partition", [], completion('{"clauses": [0], "phrases": []}'), "no valid partition"),
+    ],
+)
+def test_a_conversation_in_which_the_llm_did_nothing_is_an_error(converse, server, method, script, reply, cause):
+    server.script += script
+    server.behaviour = reply
+    with pytest.raises(LLMError, match=cause):
+        converse(LONG, method)
+
+
+def test_empty_prose_is_nothing_too(converse, server, own_scheme):
+    steps = [
+        {"kind": "ask", "name": "first", "template": "define.j2", "max_tokens": 9},
+        {"kind": "evidence", "method": "occlusion", "template": "define.j2"},
+        {"kind": "conclude", "calls": 60},
+    ]
+    tables = ("\n".join(f"{key} = {json.dumps(value)}" for key, value in step.items()) for step in steps)
+    (own_scheme / "scheme.toml").write_text("\n[[steps]]\n".join(['format = 1\ndescription = "Prose."', *tables]))
+    server.behaviour = completion(" ")
+    with pytest.raises(LLMError, match="only empty replies"):
+        converse(method=str(own_scheme))
+
+
+def test_one_valid_hypothesis_in_the_last_reply_is_something(converse, server):
+    server.script += [*(completion("No.") for _ in range(3)), hypotheses(hypothesis("good"))]
+    assert converse(method="grounded").conversation.probes == 1
 
 
 def test_an_unwanted_call_is_answered_too(converse, server):

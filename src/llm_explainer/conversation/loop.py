@@ -55,6 +55,7 @@ class Conversation:
     replies: list[Reply] = field(default_factory=list)
     faults: Counter[str] = field(default_factory=Counter)  # the LLM's mistakes, by kind
     corrections: int = 0
+    calls_required: int = 0  # how many replies had to call a tool
 
     def say(self, content: str, role: Literal["developer", "user"] = "user") -> None:
         self.messages.append(Message(role=role, content=content))
@@ -65,6 +66,7 @@ class Conversation:
             if (turn := task(attempt > 0)) is None:
                 return
             self.corrections += attempt > 0
+            self.calls_required += bool(turn.handlers)
             reply = self._ask(title, turn)
             if turn.handlers and not reply.tool_calls:
                 self.faults["no_tool_call"] += 1

@@ -16,6 +16,7 @@ from llm_explainer.explainers.registry import ALGORITHMS
 from llm_explainer.explainers.schemes import mask_tool
 from llm_explainer.explainers.schemes.context import StepContext, common_variables, segment_input
 from llm_explainer.explainers.schemes.environment import ToolEnvironment
+from llm_explainer.explainers.schemes.participation import check_took_part
 from llm_explainer.explainers.schemes.rehearsal import StandIn, priced
 from llm_explainer.explainers.schemes.scheme import Scheme
 from llm_explainer.llm.connect import LLM, connect
@@ -109,7 +110,8 @@ class SchemeExplainer(Explainer):
         return context
 
     def _run_steps(self, context: StepContext) -> Attribution:
-        *_, attribution = [step.run(context) for step in self._scheme.definition.steps]
+        for step in self._scheme.definition.steps:
+            check_took_part(context, attribution := step.run(context))
         assert attribution is not None, "a scheme's last step is one that ends it"
         return attribution
 

@@ -7,10 +7,10 @@ from typing import Literal
 
 from llm_explainer.conversation.loop import Turn
 from llm_explainer.core.chat import Effort, Message, Pieces, strict_object
-from llm_explainer.core.errors import LLMError
 from llm_explainer.core.explanation import Attribution
 from llm_explainer.explainers.baselines.partition_shap import PartitionShap, partition_shap
 from llm_explainer.explainers.schemes.context import StepContext
+from llm_explainer.explainers.schemes.participation import did_nothing
 from llm_explainer.explainers.schemes.step import Replied
 
 _LEVELS = {"clauses": 24, "phrases": 6}  # the longest that a constrained model can make each
@@ -38,7 +38,7 @@ class Partition(Replied):
 
         context.conversation.carry_out("phrases", next_turn)
         if not cuts:
-            raise LLMError(f"{context.conversation.replies[-1].model} gave no valid partition")
+            did_nothing(context, "gave no valid partition")
         options = context.algorithms[PartitionShap.name].options
         return context.final_scores(lambda probe: partition_shap(probe, options, cuts), [sorted(c) for c in cuts])
 
@@ -52,6 +52,9 @@ def _read_cuts(reply: Message, context: StepContext) -> list[set[int]]:
         return []
     if not all(type(index) is int and 0 <= index < context.size for level in levels for index in level):
         context.conversation.faults["bad_index"] += 1
+        return []
+    if context.size > max(_LEVELS.values()) and not any(map(any, levels)):  # only a short text can be one phrase
+        context.conversation.faults["no_cut"] += 1
         return []
     return [{context.groups[index][0] for index in level} for level in levels]
 

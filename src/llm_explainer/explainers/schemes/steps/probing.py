@@ -6,11 +6,11 @@ from pydantic import Field, model_validator
 
 from llm_explainer.conversation.loop import Task, Turn
 from llm_explainer.core.chat import Message, ReplyGrammar
-from llm_explainer.core.errors import LLMError
 from llm_explainer.explainers.findings.span_index import UnitSet
 from llm_explainer.explainers.schemes import mask_tool
 from llm_explainer.explainers.schemes.context import StepContext
 from llm_explainer.explainers.schemes.mask_grammars import NewLists, Singles
+from llm_explainer.explainers.schemes.participation import check_took_part
 from llm_explainer.explainers.schemes.step import Replied
 
 _PARAMETERS = mask_tool.parameters("masks", {"type": "array", "items": {"type": "integer"}})
@@ -36,7 +36,7 @@ class ProbeEach(Replied):
             prompt = context.correction(missing_masks=missing) if correcting else context.render(self.template)
             return _masking_turn(context, self, prompt, Singles(missing), len(missing), len(missing))
 
-        _probe(context, "masking each unit", next_turn)
+        context.conversation.carry_out("masking each unit", next_turn)
 
 
 class ProbeRounds(Replied):
@@ -57,7 +57,8 @@ class ProbeRounds(Replied):
 
     def run(self, context: StepContext) -> None:
         for number in range(1, self.rounds + 1):
-            _probe(context, f"round {number} of {self.rounds}", self._round(context, number))
+            context.conversation.carry_out(f"round {number} of {self.rounds}", self._round(context, number))
+            check_took_part(context)
 
     def _round(self, context: StepContext, number: int) -> Task:
         # The counts are of all lists tried so far. A text of a few units runs out, and its rounds shrink and then stop.
@@ -73,16 +74,6 @@ class ProbeRounds(Replied):
             return _masking_turn(context, self, prompt, grammar, least, most)
 
         return next_turn
-
-
-def _probe(context: StepContext, title: str, task: Task) -> None:
-    conversation = context.conversation
-    conversation.carry_out(title, task)
-    if not context.tried:
-        raise LLMError(
-            f"{conversation.replies[-1].model} made no valid call to {mask_tool.NAME} after "
-            f"{conversation.corrections} corrections; check that the model and its server can call tools"
-        )
 
 
 def _masking_turn(
