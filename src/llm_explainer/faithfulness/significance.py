@@ -14,7 +14,7 @@ from typing import Literal
 
 from llm_explainer.faithfulness.statistics import Interval
 
-FALSE_VERDICTS = 0.05  # the most that chance may yield, over all the claims that one page could make
+FALSE_VERDICTS = 0.05  # the most that chance may yield, over all the claims of one kind that could be made
 NEGLIGIBLE = 0.0005  # it is shown as 0.000
 _BOUND = 3.18
 

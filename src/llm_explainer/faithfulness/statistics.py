@@ -110,7 +110,7 @@ def disagreement(scores: Floats, signed: Sequence[bool]) -> float | None:
     scores = scores[:, ~np.isnan(scores[given]).any(axis=0)]
     ranks = rankdata([scores, np.abs(scores)], axis=2) - (scores.shape[1] + 1) / 2
     correlations = []
-    for a, b in combinations(given, 2):
+    for a, b in combinations(given.tolist(), 2):
         first, second = ranks[0 if signed[a] and signed[b] else 1, [a, b]]
         if first.any() and second.any():
             correlations.append(first @ second / np.sqrt((first @ first) * (second @ second)))

@@ -78,12 +78,21 @@ def headline(explanation: Explanation) -> list[str]:
     ]
     if e.threshold is not None:
         lines.append(f"Threshold: {e.target} counts as predicted from a probability of {e.threshold:.4g}")
+    if e.noise:
+        lines.append(noise_warning(e.noise))
     if e.unread:
         characters = sum(len(span.text) for span in e.unread)
         lines.append(f"Unread: {characters:,} characters are past the classifier's window; --windows explains them too")
     if e.windows > 1:
         lines.append(f"Read in {e.windows} windows, whose logits are averaged")
     return lines
+
+
+def noise_warning(noise: float) -> str:
+    return (
+        f"The classifier is noisy: its answers to the same text vary by {noise:.2g} in log-odds (standard deviation), "
+        f"so scores of up to about {3 * noise:.2g} can be noise alone."
+    )
 
 
 def strongest(explanation: Explanation, sign: int) -> str:
@@ -115,7 +124,7 @@ def _about_scores(explanation: Explanation) -> list[tuple[str, str]]:
 
 def facts(explanation: Explanation) -> list[tuple[str, str]]:
     e = explanation
-    rows = [*_about_scores(e), ("cost", f"{e.classifier_calls:,} classifier calls, {dollars(e.usd)}")]
+    rows = [*_about_scores(e), ("cost", f"{counted(e.classifier_calls, 'classifier call')}, {dollars(e.usd)}")]
     if talk := e.conversation:
         faults = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in talk.faults.items())
         requests = f"{talk.requests} requests ({talk.cached_requests} cached), {talk.corrections} corrections"

@@ -190,6 +190,7 @@ class Study:
         self.documents = folder.count_documents()
         self.views: dict[tuple[str, bool], View] = {}
         self.labels: Sequence[str] = ()
+        self.noises: list[float] = []  # of the documents on which the classifier's answers varied
         self.errors: Counter[tuple[str, str]] = Counter()
         self.decisions: Counter[str] = Counter()
         self.moves: Counter[tuple[str, str]] = Counter()  # to a label after a few random removals, by removal
@@ -205,6 +206,7 @@ class Study:
     def _add(self, item: Explained) -> None:
         first, scored = item.first, [figures_of(result) if result else None for result in item.results]
         self.labels = first.classifier.labels
+        self.noises += [first.noise] if first.noise else []
         shared = next(filter(None, scored), None)
         rows: list[ByRemoval | None] = [*scored, shared.random_floor if shared else None]
         figures = np.array([_figures(row) for row in rows], dtype=float)

@@ -8,7 +8,7 @@ from llm_explainer.faithfulness.significance import Relation, fewest_values, rel
 from llm_explainer.faithfulness.statistics import Interval
 from llm_explainer.metering.ledger import dollars
 from llm_explainer.report.study.gather import Study, View
-from llm_explainer.report.wording import counted, with_interval
+from llm_explainer.report.wording import counted, noise_warning, with_interval
 
 _FEWEST_DOCUMENTS = 5
 _ENOUGH_COVERAGE = 0.95  # a method may lack this few documents and still be trusted, as after one refusal by an LLM
@@ -40,6 +40,11 @@ def collapse(study: Study) -> str | None:
 def cautions(study: Study) -> list[str]:
     """What a reader must know before any answer."""
     found = [collapse(study)]
+    if study.noises:
+        found.append(
+            f"{noise_warning(median(study.noises))} That is the median of the {len(study.noises):,} documents on "
+            "which it varied. The methods were scored on fresh answers, so none gains by fitting the noise."
+        )
     if lacking := study.documents - len(study.disagreements):
         found.append(
             f"This run is incomplete: no method has a result for {lacking:,} of its {study.documents:,} documents. "
@@ -59,14 +64,11 @@ class _Verdict:
     def __init__(self, view: View, removal: str, views: int) -> None:
         self._view, self._removal = view, removal
         self._gaps = {method: view.mean(method, removal, "gap") for method in view.methods}
-        self._claims = views * len(view.methods)
-        self._contenders = [
-            method
-            for method, gap in self._gaps.items()
-            if gap.n >= _ENOUGH_COVERAGE * view.texts and not self._is_chance(method)
-        ]
-        winners = [method for method in self._contenders if self._against_chance(method) == "above"]
-        self._best = max(winners, key=self._worst_lead, default=None)
+        self._tested = [method for method in view.methods if not _is_chance(method)]
+        self._claims = views * max(1, len(self._tested))
+        self._contenders = [method for method in self._tested if self._gaps[method].n >= _ENOUGH_COVERAGE * view.texts]
+        self._winners = [method for method in self._contenders if self._against_chance(method) == "above"]
+        self._best = max(self._winners, key=self._worst_lead, default=None)
 
     def lines(self) -> list[str]:
         view, best = self._view, self._best
@@ -77,15 +79,15 @@ class _Verdict:
         return lines
 
     def _trusting(self, best: str) -> str:
-        relations = {other: self._against(best, other) for other in self._contenders if other != best}
-        level = [m for m, found in relations.items() if found == "level" and self._against_chance(m) == "above"]
-        close = [m for m, found in relations.items() if found != "above" and m not in level]
+        relations = {other: self._against(best, other) for other in self._winners if other != best}
+        level = [other for other, found in relations.items() if found == "level"]
+        close = [other for other, found in relations.items() if found == "unclear"]
         trust = f"Trust {' or '.join([best, *level])} here" + (": they are level" if level else "")
         doubt = f", though {' and '.join(close)} cannot be told apart from {'them' if level else 'it'}"
         return f"{trust}{doubt if close else ''}."
 
     def _trusting_none(self) -> str:
-        if any(self._against_chance(method) == "above" for method in self._gaps if not self._is_chance(method)):
+        if any(self._against_chance(method) == "above" for method in self._tested):
             return "Only an incomplete method is shown to be better than chance here."
         none = "No method is shown to be better than chance here"
         if self._view.texts < (fewest := fewest_values(self._claims)):
@@ -96,13 +98,14 @@ class _Verdict:
         gap, texts = self._gaps[method], self._view.texts
         if not gap.n:
             return f"{method} is incomplete: it was scored on no document."
-        standing = "is chance itself" if self._is_chance(method) else _AGAINST_CHANCE[self._against_chance(method)]
+        is_rival = method in self._tested and method != self._best
+        standing = "is chance itself" if _is_chance(method) else _AGAINST_CHANCE[self._against_chance(method)]
         if gap.n < texts:
             standing = f"is incomplete: it was scored on {gap.n:,} of the {texts:,} documents, where it {standing}"
         sentences = [
             f"{method} {standing}.",
             f"Its gap under {self._removal} is {with_interval(gap)} on {counted(gap.n, 'document')}.",
-            *([self._beside(self._best, method)] if self._best and self._best != method else []),
+            *([self._beside(self._best, method)] if self._best and is_rival else []),
             f"It takes {cost(self._view, method)} per document.",
         ]
         return " ".join(sentences)
@@ -128,13 +131,14 @@ class _Verdict:
         return self._view.difference(method, other, self._removal, "gap")
 
     def _against(self, method: str, other: str) -> Relation:
-        return relation_to_zero(self._lead(method, other), self._claims * (len(self._gaps) - 1))
+        return relation_to_zero(self._lead(method, other), len(self._tested) * (len(self._tested) - 1))
 
     def _against_chance(self, method: str) -> Relation:
         return relation_to_zero(self._gaps[method], self._claims)
 
-    def _is_chance(self, method: str) -> bool:
-        return method.partition(" #")[0] == Random.name  # a comparison adds a tag to the name
+
+def _is_chance(method: str) -> bool:
+    return method.partition(" #")[0] == Random.name  # a comparison adds a tag to the name
 
 
 def costs(view: View, method: str) -> tuple[float, float, float]:
@@ -145,4 +149,4 @@ def costs(view: View, method: str) -> tuple[float, float, float]:
 
 def cost(view: View, method: str) -> str:
     calls, seconds, usd = costs(view, method)
-    return f"{calls:,.0f} classifier calls, {seconds:.1f} s and {dollars(usd)}"
+    return f"{counted(round(calls), 'classifier call')}, {seconds:.1f} s and {dollars(usd)}"
