@@ -16,6 +16,9 @@ SPECIALS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
 SIZE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.4}
 LIMIT = 96
 FAMILIES = ["bert", "distilbert", "roberta", "xlm-roberta", "bart", "gpt2"]
+MARKERS = ["<|user|>", "[E1]", "[/E1]"]
+# Whose tokenizer a family borrows, if not BERT's.
+_BORROWS = dict.fromkeys(("t5", "longformer", "modernbert", "ibert"), "roberta") | {"llama": "gpt2"}
 
 
 def word_piece():
@@ -34,7 +37,14 @@ def byte_pairs(specials):
     return tokenizer
 
 
+def with_markers(tokenizer):
+    tokenizer.add_tokens(MARKERS[:1], special_tokens=True)
+    tokenizer.add_tokens(MARKERS[1:])
+    return tokenizer
+
+
 def tokenizer_for(family):
+    family = _BORROWS.get(family, family if family in FAMILIES else "bert")
     if family in ("bert", "distilbert"):
         return (hf.BertTokenizer if family == "bert" else hf.DistilBertTokenizer)(vocab=word_piece())
     if family == "xlm-roberta":
@@ -45,21 +55,35 @@ def tokenizer_for(family):
     return kind(vocab=trained["vocab"], merges=[tuple(merge) for merge in trained["merges"]])
 
 
-def save_classifier(folder, family="bert", **settings):
-    tokenizer = tokenizer_for(family)
-    shape = {
-        "distilbert": {"hidden_dim": 32},
-        "gpt2": {"bos_token_id": 0, "eos_token_id": 0},
-        "bart": {"decoder_layers": 1, "decoder_attention_heads": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
-        | {"init_std": 0.4},
-    }.get(family, {"intermediate_size": 32})
-    positions = LIMIT + 2 * family.endswith("roberta")
-    config = hf.AutoConfig.for_model(
-        family, vocab_size=len(tokenizer), max_position_embeddings=positions, **SIZE | shape | settings
-    )
+# What a family needs besides SIZE to be tiny.
+_SHAPES = {
+    "distilbert": {"hidden_dim": 32},
+    "gpt2": {"bos_token_id": 0, "eos_token_id": 0},
+    "bart": {"decoder_layers": 1, "decoder_attention_heads": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
+    | {"init_std": 0.4},
+    "t5": {"d_kv": 8, "d_ff": 32, "num_decoder_layers": 1, "eos_token_id": 2, "decoder_start_token_id": 1},
+    "xlnet": {"d_inner": 32, "d_head": 8},
+    "big_bird": {"intermediate_size": 32, "block_size": 4, "num_random_blocks": 1},
+    "longformer": {"intermediate_size": 32, "attention_window": 8},
+    "modernbert": {"intermediate_size": 32, "pad_token_id": 1, "local_attention": 8},
+}
+
+
+def classifier_and_tokenizer(family="bert", kind=None, tokenizer=None, markers=False, **settings):
+    """`kind` is a model class of the caller's own."""
+    tokenizer = tokenizer or tokenizer_for(family)
+    tokenizer = with_markers(tokenizer) if markers else tokenizer
+    shape = _SHAPES.get(family, {"intermediate_size": 32})
+    if family != "xlnet":
+        shape = shape | {"max_position_embeddings": LIMIT + 2 * family.endswith(("roberta", "longformer", "ibert"))}
+    config = hf.AutoConfig.for_model(family, vocab_size=len(tokenizer), **SIZE | shape | settings)
     torch.manual_seed(0)
-    hf.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
+    return (kind or hf.AutoModelForSequenceClassification.from_config)(config).eval(), tokenizer
+
+
+def save_classifier(folder, family="bert", **settings):
+    for part in classifier_and_tokenizer(family, **settings):
+        part.save_pretrained(folder)
     return str(folder)
 
 

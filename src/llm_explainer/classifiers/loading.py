@@ -1,6 +1,5 @@
 """From whatever the user calls a model to a Classifier."""
 
-import copy
 import importlib
 import os
 import re
@@ -35,7 +34,7 @@ def load_classifier(model: Model = DEFAULT_MODEL, **options: Any) -> Classifier:
 
     `model` is a Hugging Face name or folder, the address of `llm-explainer serve`, a transformers pipeline,
     a function from texts to probabilities, an object with `predict_proba`, or "module:name" for any of the
-    last three. The options are `device`, `precision`, and `labels` to name a function's columns.
+    last three. The options are `device`, `precision`, `multi_label`, and `labels` to name a function's columns.
     """
     if options.get("labels") is not None:  # such as the numbers in an estimator's `classes_`
         options["labels"] = [str(label) for label in options["labels"]]
@@ -49,15 +48,21 @@ def load_classifier(model: Model = DEFAULT_MODEL, **options: Any) -> Classifier:
     if isinstance(found, Classifier):
         classifier = found
     elif isinstance(found, str):
-        classifier = _from_name(found, device, precision or "fp32")
-    elif hasattr(found, "tokenizer") and hasattr(getattr(found, "model", None), "config"):
-        classifier = _from_pipeline(found, device, precision or "fp32")
+        classifier = _from_name(found, device, precision or "fp32", chosen.multi_label)
+    elif _is_pipeline(found):
+        from llm_explainer.classifiers.neural.pipeline import from_pipeline
+
+        classifier = from_pipeline(found, device, precision or "fp32", chosen.multi_label)
     else:
-        classifier, labels = _from_function(found, name, labels), None
+        classifier, labels = _from_function(found, name, labels, chosen.multi_label), None
     if labels is not None:
         raise InputError("labels name the columns of a function; this model names its own")
-    if precision and precision != getattr(getattr(classifier, "info", None), "precision", None):
+    info = getattr(classifier, "info", None)
+    if precision and precision != getattr(info, "precision", None):
         raise InputError(f"{name} does not run in {precision}; its precision is set where it is loaded")
+    if info and chosen.multi_label not in (None, info.activation == "sigmoid"):
+        kind = "multi-label" if info.activation == "sigmoid" else "not multi-label"
+        raise InputError(f"{name} says itself that it is {kind}; leave multi_label out")
     return classifier
 
 
@@ -71,43 +76,41 @@ def is_address(model: object) -> bool:
     return isinstance(model, str) and model.lower().startswith(("http://", "https://"))
 
 
-def _from_function(found: Any, name: str, labels: Sequence[str] | None) -> Classifier:
+def _is_pipeline(found: object) -> bool:
+    """Told without importing transformers. A user's own wrapper of a model and a tokenizer is a function."""
+    return any(kind.__module__ == "transformers.pipelines.base" for kind in type(found).__mro__)
+
+
+def _from_function(found: Any, name: str, labels: Sequence[str] | None, multi_label: bool | None) -> Classifier:
     predict = getattr(found, "predict_proba", found)
     if not callable(predict) or hasattr(predict, "save_pretrained"):
         raise InputError(
             f"cannot explain a {type(found).__name__}; give a model's name or folder, "
             "a transformers pipeline, or a function from texts to probabilities"
         )
-    return FunctionClassifier(predict, name, labels)
+    return FunctionClassifier(predict, name, labels, multi_label)
 
 
-def _from_name(name: str, device: str | None, precision: Precision) -> Classifier:
+def _from_name(name: str, device: str | None, precision: Precision, multi_label: bool | None) -> Classifier:
     if is_address(name):
         from llm_explainer.classifiers.http.client import RemoteClassifier
 
         return RemoteClassifier(name)
     if name.startswith((".", "/", "~")) and not Path(name).is_dir():
         raise InputError(f"there is no model folder {name}")
-    return _from_checkpoint(name, device, precision, folder_state(name))
+    return _from_checkpoint(name, device, precision, multi_label, folder_state(name))
 
 
 @lru_cache(maxsize=2)
-def _from_checkpoint(name: str, device: str | None, precision: Precision, _state: str | None) -> Classifier:
-    from llm_explainer.classifiers.neural.checkpoint import open_checkpoint
+def _from_checkpoint(
+    name: str, device: str | None, precision: Precision, multi_label: bool | None, _state: str | None
+) -> Classifier:
+    from llm_explainer.classifiers.neural.checkpoint import declared_multi_label, open_checkpoint
     from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
 
-    return HuggingFaceClassifier(name, *open_checkpoint(name), device, precision)
-
-
-def _from_pipeline(pipeline: Any, device: str | None, precision: Precision) -> Classifier:
-    from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
-
-    model = pipeline.model
-    if not type(model).__name__.endswith("ForSequenceClassification"):
-        raise InputError(f"the pipeline holds a {type(model).__name__}, not a sequence classifier")
-    name = model.name_or_path or type(model).__name__
-    # A copy, so that the caller's model keeps its mode, precision and gradients.
-    return HuggingFaceClassifier(name, copy.deepcopy(model), pipeline.tokenizer, device or str(model.device), precision)
+    model, tokenizer = open_checkpoint(name)
+    multi_label = declared_multi_label(name, model.config, multi_label)
+    return HuggingFaceClassifier(name, model, tokenizer, device, precision, multi_label)
 
 
 def _import(module: str, attribute: str) -> Any:

@@ -40,7 +40,7 @@ def create_app(model: HuggingFaceClassifier, token: str | None = None) -> FastAP
 
     @app.get("/v1/model")
     async def served_model() -> protocol.ServedModel:
-        return protocol.ServedModel(identity=identity, classifier=info, max_input_tokens=model.tokeniser.limit)
+        return protocol.ServedModel(identity=identity, classifier=info, max_input_tokens=model.tokeniser.reading.limit)
 
     @app.post("/v1/encode", summary="The text's units and token ids")
     def encode_text(question: Question) -> Example:

@@ -101,5 +101,5 @@ def _may_pass(error: BaseException) -> bool:
 
 
 def _parts(example: Example, rows: Any, most: int) -> Iterator[Any]:
-    size = max(1, min(most, protocol.MAX_TOKENS // example.token_count))
+    size = max(1, min(most, protocol.MAX_TOKENS // max(1, example.token_count)))
     return (rows[start : start + size] for start in range(0, len(rows), size))

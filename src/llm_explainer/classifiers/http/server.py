@@ -19,7 +19,7 @@ _SHUTDOWN_SECONDS = 5
 def serve(model: Model = DEFAULT_MODEL, *, ready: Callable[[str], object] = print, **options: Any) -> None:
     """Serve a Hugging Face classifier until interrupted. `ready` is given a line that ends with its address.
 
-    The options are `host`, `port`, `device` and `precision`.
+    The options are `host`, `port`, `device`, `precision` and `multi_label`.
     """
     settings = Settings([ServerOptions, ClassifierOptions], options)
     host, port = settings[ServerOptions].host, settings[ServerOptions].port
@@ -35,7 +35,7 @@ def serve(model: Model = DEFAULT_MODEL, *, ready: Callable[[str], object] = prin
 
         classifier = load_classifier(model, **dict(settings[ClassifierOptions]))
         if not isinstance(classifier, HuggingFaceClassifier):
-            raise InputError("only a Hugging Face classifier can be served")
+            raise InputError("only a Hugging Face classifier can be served, and no pipeline with steps of its own")
         config = uvicorn.Config(
             create_app(classifier, token),
             access_log=False,

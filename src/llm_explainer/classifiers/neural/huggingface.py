@@ -1,14 +1,16 @@
 """A Hugging Face sequence classifier, masked on token ids. Several windows vote by their mean logits."""
 
 import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from llm_explainer.classifiers.neural import checkpoint
+from llm_explainer.classifiers.neural import architecture, checkpoint
+from llm_explainer.classifiers.neural.markers import check_has_units
 from llm_explainer.classifiers.neural.merging import Merger
-from llm_explainer.classifiers.neural.network import Network, Row, Slope
-from llm_explainer.classifiers.neural.tokenisation import Tokeniser
+from llm_explainer.classifiers.neural.network import Network, Slope
+from llm_explainer.classifiers.neural.spacing import Remover, row_of
+from llm_explainer.classifiers.neural.tokenisation import Reading, Tokeniser
 from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks, log_odds_slope
 from llm_explainer.core.errors import ClassifierError, InputError
 from llm_explainer.core.example import NO_UNIT, Example, Precision, Removal, TextInput, Window
@@ -21,47 +23,74 @@ _SAMPLES = (
 
 
 class HuggingFaceClassifier(Classifier):
-    def __init__(self, name: str, model: Any, tokenizer: Any, device: str | None, precision: Precision) -> None:
+    def __init__(
+        self,
+        name: str,
+        model: Any,
+        tokenizer: Any,
+        device: str | None,
+        precision: Precision,
+        multi_label: bool = False,
+        reading: Reading | None = None,
+    ) -> None:
         """Takes `model` over: it is moved, frozen and set to evaluation."""
         checkpoint.check_tokenizer(name, model, tokenizer)
         model = model.to(choose_device(device)).float()
-        self.info = checkpoint.describe(name, model, tokenizer, precision)
-        self.tokeniser = Tokeniser(tokenizer, checkpoint.token_limit(model, tokenizer))
-        samples = [_row(self.encode(sample).windows[0]) for sample in _SAMPLES]
+        reading = reading or checkpoint.usual_reading(model, tokenizer)
+        self.info = checkpoint.describe(name, model, tokenizer, precision, multi_label, reading)
+        self.tokeniser = Tokeniser(tokenizer, reading)
+        self._known_ids = architecture.vocabulary_size(model)
+        self._unknown_tokens = {n: token for token, n in tokenizer.get_added_vocab().items() if n >= self._known_ids}
+        samples = [row_of(self.tokeniser.whole(sample)) for sample in _SAMPLES]
         uses_type_ids = "token_type_ids" in tokenizer.model_input_names
         with loading(name, ClassifierError):
             self.network = Network(model, samples, precision, uses_type_ids=uses_type_ids)
+            if self.network.has_gradients():  # attention needs them too, to see what the head reads
+                self.info = self.info.model_copy(update={"abilities": ("gradients", "attention")})
         if precision != "fp32" and self.network.forward is self.network.plain:
             raise InputError(f"{name} can run only in fp32")
         self._runner: Network | Merger = self.network
-        self._baseline_ids = {"pad": tokenizer.pad_token_id, "mask": tokenizer.mask_token_id}
+        pad_id = None if tokenizer.pad_token_id in self._unknown_tokens else tokenizer.pad_token_id
+        self._baseline_ids = {"pad": pad_id, "mask": tokenizer.mask_token_id}
         # A model without special tokens still needs one to read when every unit is deleted.
-        self._empty_row = np.array([[tokenizer.bos_token_id or tokenizer.eos_token_id or 0], [0]])
+        fillers = (tokenizer.bos_token_id, tokenizer.eos_token_id)
+        self._empty_row = np.array([[next((n for n in fillers if n and n < self._known_ids), 0)], [0]])
 
-    def for_threads(self) -> "HuggingFaceClassifier":
+    def for_threads(self) -> Self:
         shared = copy.copy(self)
         shared._runner = Merger(self.network)
         return shared
 
     def encode(self, source: TextInput) -> Example:
-        return self.tokeniser.encode(source, self.info)
+        return check_has_units(self._tokenised(source))
+
+    def predict(self, source: TextInput) -> Floats:
+        """An edit may leave nothing but markers, which the model can answer although `encode` refuses them."""
+        return np.asarray(self._runner.logits([row_of(w) for w in self._tokenised(source).windows]).mean(axis=0))
+
+    def _tokenised(self, source: TextInput) -> Example:
+        example = self.tokeniser.encode(source, self.info)
+        if (highest := max(max(window.ids) for window in example.windows)) >= self._known_ids:
+            raise ClassifierError(
+                f"{self._unknown_tokens.get(highest, highest)} was added to the tokenizer of {self.info.name} but not "
+                "to the model; call model.resize_token_embeddings(len(tokenizer)) and train it, or leave it out"
+            )
+        return example
 
     def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
-        answers = [self._window_logits(window, masks, removal) for window in example.windows]
+        answers = [self._window_logits(example, window, masks, removal) for window in example.windows]
         return np.asarray(np.mean(answers, axis=0))
 
-    def _window_logits(self, window: Window, masks: Masks, removal: Removal) -> Floats:
-        row, removed = _row(window), _by_position(window, masks, special=False)
+    def _window_logits(self, example: Example, window: Window, masks: Masks, removal: Removal) -> Floats:
+        remover, removed = Remover(example, window, self.tokeniser.spacing), _by_position(window, masks, special=False)
         # Masks that differ only in another window are one input here.
         first_seen: dict[bytes, int] = {}
         places = [first_seen.setdefault(mask.tobytes(), len(first_seen)) for mask in removed]
         distinct = removed[np.unique(places, return_index=True)[1]]
         if removal == "delete":
-            rows = [self._empty_row if mask.all() else row[:, ~mask] for mask in distinct]
+            rows = [row if row.size else self._empty_row for row in remover.deleted(distinct)]
         else:
-            stacked = np.repeat(row[None], len(distinct), axis=0)
-            stacked[:, 0][distinct] = self._baseline_ids["mask"]
-            rows = list(stacked)
+            rows = remover.masked(distinct, self._baseline_ids["mask"])
         return self._runner.logits(rows)[places]
 
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
@@ -70,7 +99,7 @@ class HuggingFaceClassifier(Classifier):
 
         def run(slope: Slope | None) -> list[tuple[Floats, Floats]]:
             return [
-                self._runner.blend(_row(w), _by_position(w, keep, special=1), self._baseline_ids[baseline], slope)
+                self._runner.blend(row_of(w), _by_position(w, keep, special=1), self._baseline_ids[baseline], slope)
                 for w in example.windows
             ]
 
@@ -84,12 +113,8 @@ class HuggingFaceClassifier(Classifier):
         return np.mean([logits for logits, _ in answers], axis=0), _by_unit(example, [g for _, g in answers])
 
     def attention(self, example: Example) -> Floats:
-        weights = [self._runner.attention(_row(window))[None] for window in example.windows]
+        weights = [self._runner.attention(row_of(window))[None] for window in example.windows]
         return _by_unit(example, weights).ravel()
-
-
-def _row(window: Window) -> Row:
-    return np.array([window.ids, window.type_ids], dtype=np.int64)
 
 
 def _by_position(window: Window, by_unit: Any, special: float) -> Any:

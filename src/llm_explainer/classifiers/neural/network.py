@@ -11,9 +11,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from llm_explainer.classifiers.neural import architecture
+from llm_explainer.classifiers.neural.attention import attention_read
 from llm_explainer.classifiers.neural.passes import Pass, Plain, Shortcuts
 from llm_explainer.core.classifier import Floats
-from llm_explainer.core.errors import ClassifierError
+from llm_explainer.core.errors import ClassifierError, first_line
 from llm_explainer.core.example import Precision
 from llm_explainer.inference.dense import DTYPES
 from llm_explainer.inference.heap import trim_now_and_then
@@ -30,29 +32,35 @@ class Network:
     def __init__(self, model: Any, samples: Sequence[Row], precision: Precision, *, uses_type_ids: bool) -> None:
         """Each shortcut must give the plain answers on `samples` before it is used."""
         self._model = model.eval().requires_grad_(False)
-        if hasattr(model, "score"):
-            # A decoder pools its last token that is not padding. We never pad, so none must look like it.
-            model.config.get_text_config().pad_token_id = -1
-        model.config.use_cache = False
+        architecture.allow_unpadded_batches(model)
         self.plain = Plain(model, uses_type_ids)
         self.tokens_per_batch = _TOKENS_PER_BATCH.get(model.device.type, _ON_OTHER_DEVICES)
         self._samples, self._shortcuts = samples, Shortcuts(self.plain, DTYPES[precision])
-        self._lock = threading.Lock()  # the passes, blending and attention all change the model while they run
+        self.lock = threading.Lock()  # the passes, blending and attention all change the model while they run
         self.forward = self._shortcuts.fastest(lambda run: self._logits(run, samples))
+
+    def has_gradients(self) -> bool:
+        """A few architectures embed their tokens in a way that cannot be blended."""
+        try:
+            return bool(np.isfinite(self._trial_gradient(self.plain)).all())
+        except (ClassifierError, RuntimeError):
+            return False
 
     @cached_property
     def differentiable(self) -> Pass:
+        return self._shortcuts.fastest(self._trial_gradient)
+
+    def _trial_gradient(self, run: Pass) -> Floats:
         row = self._samples[0]
         keep = np.linspace(0.5, 1, row.shape[1])[None]
-        return self._shortcuts.fastest(
-            lambda run: self._blend(run, row, keep, None, lambda logits, _: np.ones_like(logits).cumsum(axis=1)),
-        )
+        return self._blend(run, row, keep, None, lambda logits, _: np.ones_like(logits).cumsum(axis=1))
 
-    def logits(self, rows: Sequence[Row]) -> Floats:
+    def logits(self, rows: Sequence[Row], run: Pass | None = None) -> Floats:
         order = sorted(range(len(rows)), key=lambda n: rows[n].shape[1])
         by_length = [rows[n] for n in order]
         lengths = [row.shape[1] for row in by_length]
-        return self._in_batches(lengths, lambda part: self._logits(self.forward, by_length[part]))[np.argsort(order)]
+        answers = self._in_batches(lengths, lambda part: self._logits(run or self.forward, by_length[part]))
+        return answers[np.argsort(order)]
 
     def blend(self, row: Row, keep: Floats, baseline_id: int | None, slope: Slope | None) -> tuple[Floats, Floats]:
         """`keep` has a column per position. With no `baseline_id` the baseline is the zero vector."""
@@ -67,34 +75,29 @@ class Network:
         return answers[:, :labels], answers[:, labels:]
 
     def attention(self, row: Row) -> Floats:
-        """The last layer's attention from the pooled position to each position, averaged over heads."""
-        with self._lock, torch.inference_mode():
-            usual = self._model.config._attn_implementation
-            self._model.set_attn_implementation("eager")
-            try:
-                output = self.plain.output(self._tensor(row)[None], output_attentions=True)
-            finally:
-                self._model.set_attn_implementation(usual)
-        layers = output.get("cross_attentions") or output.get("attentions")
-        if not layers or layers[-1].shape[-1] != row.shape[1]:
-            raise ClassifierError("this architecture gives no attention weight per token")
-        config = self._model.config
-        pools_last = config.is_encoder_decoder or hasattr(self._model, "score") or config.model_type == "xlnet"
-        return _floats(layers[-1][0, :, -1 if pools_last else 0].mean(dim=0))
+        def run(_part: slice) -> Floats:
+            with torch.inference_mode(False), torch.enable_grad():
+                group = self._tensor(row)[None]
+                keep = torch.ones_like(group[:, 0], dtype=torch.float32, requires_grad=True)
+                with self._blending(group[:, 0], keep, None):  # it changes nothing, but starts a graph
+                    return _floats(attention_read(self._model, lambda: self.plain([group]), row.shape[1]))
+
+        return self._in_batches([row.shape[1]], run)
 
     def _in_batches(self, lengths: list[int], run: Callable[[slice], Floats]) -> Floats:
         """A batch that runs out of memory is halved, and so are all later ones."""
         trim_now_and_then()
         answers, start = [], 0
-        with self._lock:
+        with self.lock:
             while start < len(lengths):
                 part = next_batch(lengths, start, self.tokens_per_batch)
                 try:
                     answers.append(run(part))
                     start = part.stop
-                except (RuntimeError, MemoryError) as error:
+                except (RuntimeError, MemoryError, IndexError, ValueError) as error:
                     if not isinstance(error, MemoryError) and "memory" not in str(error).lower():
-                        raise
+                        failed = f"{type(self._model).__name__} failed on {lengths[start]} tokens"
+                        raise ClassifierError(f"{failed}: {first_line(error)}") from error
                     if part.stop - start == 1:
                         raise ClassifierError(f"{self._model.device} has too little memory for one text") from None
                     self.tokens_per_batch = sum(lengths[part]) // 2
@@ -123,8 +126,7 @@ class Network:
         table = self._model.get_input_embeddings().weight
 
         def blend(module: Any, inputs: tuple[torch.Tensor], embedded: torch.Tensor) -> torch.Tensor:
-            shifted = not torch.equal(inputs[0], ids)  # a decoder reads the text one place later
-            weights = keep.roll(1, dims=1) if shifted else keep
+            weights = _aligned(keep, ids, inputs[0])
             if baseline_id is None:
                 return embedded * weights[..., None]
             return torch.lerp(module.forward(ids.new_tensor([baseline_id])), embedded, weights[..., None])
@@ -145,6 +147,18 @@ def next_batch(lengths: Sequence[int], start: int, tokens: int) -> slice:
     while end < len(lengths) and (total := total + lengths[end]) <= tokens:
         end += 1
     return slice(start, end)
+
+
+def _aligned(keep: torch.Tensor, ids: torch.Tensor, embedded_ids: torch.Tensor) -> torch.Tensor:
+    """`keep` has a weight for each of `ids`, but a model may rearrange them before it embeds them."""
+    length = ids.shape[1]
+    if torch.equal(embedded_ids[:, :length], ids):  # Longformer and BigBird pad inside
+        return torch.nn.functional.pad(keep, (0, embedded_ids.shape[1] - length), value=1)
+    if torch.equal(embedded_ids, ids.T):  # XLNet
+        return keep.T
+    if torch.equal(embedded_ids[:, 1:], ids[:, :-1]):  # a decoder reads the text one place later
+        return torch.nn.functional.pad(keep[:, :-1], (1, 0), value=1)
+    raise ClassifierError("this architecture rearranges its tokens, so it has no gradient per token")
 
 
 def _two_sided(logits: torch.Tensor) -> torch.Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from llm_explainer.classifiers.neural import encoder
+from llm_explainer.classifiers.neural import architecture, encoder
 from llm_explainer.core.classifier import Floats
 from llm_explainer.inference.dense import DenseLayers
 
@@ -25,11 +25,10 @@ class Plain:
         self.model, self.uses_type_ids = model, uses_type_ids
 
     def __call__(self, groups: Sequence[Tensor]) -> Tensor:
-        return torch.cat([self.output(group).logits for group in groups])
+        return torch.cat([self._output(group)["logits"] for group in groups])
 
-    def output(self, group: Tensor, **options: Any) -> Any:
-        if self.uses_type_ids:
-            options["token_type_ids"] = group[:, 1]
+    def _output(self, group: Tensor) -> Any:
+        options = {"token_type_ids": group[:, 1]} if self.uses_type_ids else {}
         return self.model(input_ids=group[:, 0], attention_mask=torch.ones_like(group[:, 0]), **options)
 
 
@@ -48,7 +47,8 @@ class Shortcuts:
     def __init__(self, plain: Plain, dtype: torch.dtype) -> None:
         self._plain, self._dtype = plain, dtype
         self._builders: list[Callable[[torch.dtype], Pass]] = [partial(FastProducts, plain)]
-        if encoder.fits(plain.model):
+        # A user's own code might agree on the samples, and differ on a text with a marker or of another length.
+        if encoder.fits(plain.model) and architecture.is_stock(plain.model):
             self._builders.insert(0, partial(encoder.Encoder, plain.model, uses_type_ids=plain.uses_type_ids))
         self._in_use = cache(lambda build: build(dtype))  # each holds a copy of the weights
 

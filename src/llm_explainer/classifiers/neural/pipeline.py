@@ -1,0 +1,168 @@
+"""A transformers pipeline: masked on token ids where that gives its own answer, and else called as a black box."""
+
+import copy
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import TextClassificationPipeline
+
+from llm_explainer.classifiers.neural import architecture, checkpoint
+from llm_explainer.classifiers.neural.black_box import BlackBoxPipeline, PipelineCall, function_to_apply
+from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
+from llm_explainer.classifiers.neural.spacing import row_of
+from llm_explainer.classifiers.neural.tokenisation import Reading
+from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks, probability
+from llm_explainer.core.errors import ClassifierError, InputError, first_line
+from llm_explainer.core.example import Example, Precision, Removal, TextInput
+from llm_explainer.inference.pretrained import loading
+
+_STEPS = ("__call__", "_sanitize_parameters", "run_single", "preprocess", "forward", "_forward", "postprocess")
+_SAMPLE = TextInput(text="A small trial found that it was NOT bad, in 2 of 3 cases!")
+
+
+def from_pipeline(pipeline: Any, device: str | None, precision: Precision, declared: bool | None) -> Classifier:
+    """`declared` is whether the user calls it multi-label. The caller's pipeline is left as it is."""
+    if not isinstance(pipeline, TextClassificationPipeline):
+        raise InputError(
+            f"cannot explain a {type(pipeline).__name__}, only a text-classification pipeline; "
+            "pass a function that calls it and returns the probabilities of your labels for each text"
+        )
+    name = getattr(pipeline.model, "name_or_path", None) or type(pipeline.model).__name__
+    _check_gives_probabilities(name, pipeline)
+    has_own_steps = _has_own_steps(pipeline)
+    # Whether the scores of an own `postprocess` sum to 1 is found as for any function.
+    multi_label = declared if has_own_steps else _is_multi_label(name, pipeline, declared)
+    with loading(name, ClassifierError):
+        call = PipelineCall(_copy_of(pipeline))
+    if has_own_steps:
+        call.learn_own_steps()
+    elif _has_plain_weights(pipeline.model) and hasattr(pipeline.tokenizer, "backend_tokenizer"):
+        with suppress(ClassifierError, NotImplementedError):  # such as a model that needs a marker in every text
+            classifier = PipelineClassifier(name, call, device, precision, bool(multi_label))
+            if classifier.agrees_on_sample():
+                return classifier
+    return BlackBoxPipeline(call, name, multi_label)
+
+
+class PipelineClassifier(HuggingFaceClassifier):
+    """Asks the pipeline about each text. One on which it answers otherwise is explained as a black box."""
+
+    def __init__(
+        self, name: str, call: PipelineCall, device: str | None, precision: Precision, multi_label: bool
+    ) -> None:
+        pipeline, is_stock = call.pipeline, architecture.is_stock(call.pipeline.model)
+        device, reading = device or str(pipeline.device), _take_reading(name, pipeline)
+        try:
+            super().__init__(name, pipeline.model, pipeline.tokenizer, device, precision, multi_label, reading)
+        finally:
+            pipeline.device = pipeline.model.device
+        if not is_stock:  # a hash of the weights says nothing of the code, so a run knows it by its answers
+            self.info = self.info.model_copy(update={"fingerprint": None})
+        call.turn, self._hard_limit = self.network.lock, architecture.hard_limit(pipeline.model)
+        self._call, self._black_box = call, BlackBoxPipeline(call, name, self.info.activation == "sigmoid")
+
+    def encode(self, source: TextInput) -> Example:
+        example = super().encode(source)
+        if self._agrees(example):
+            return example
+        # It is the same classifier to a run, but without a mask token or gradients for this text.
+        info = self.info.model_copy(update={"mask_token": None, "abilities": ()})
+        return self._black_box.encode(source).model_copy(update={"classifier": info})
+
+    def predict(self, source: TextInput) -> Floats:
+        return super().predict(source) if self._agrees(self._tokenised(source)) else self._black_box.predict(source)
+
+    def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
+        return (super().logits if example.windows else self._black_box.logits)(example, masks, removal)
+
+    def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
+        return (super().blend if example.windows else self._black_box.blend)(example, keep, baseline, target)
+
+    def attention(self, example: Example) -> Floats:
+        return (super().attention if example.windows else self._black_box.attention)(example)
+
+    def agrees_on_sample(self) -> bool:
+        example = self._tokenised(_SAMPLE)
+        row = row_of(example.windows[0])
+        if self.network.logits([row, row[:, ::-1].copy()]).shape != (2, len(self.info.labels)):
+            return False  # a user's own `forward` may have met only one text at a time
+        with suppress(ClassifierError):  # a pipeline that takes only pairs has not disagreed yet
+            return self._agrees(example)
+        return True
+
+    def _agrees(self, example: Example) -> bool:
+        if len(example.windows) > 1:  # no call of the pipeline reads several
+            return True
+        # A lower precision was asked for, and its noise is no disagreement.
+        run = None if self.info.precision == "fp32" else self.network.plain
+        (logits,) = self.network.logits([row_of(example.windows[0])], run)
+        ours = np.array([probability(self.info, logits, label) for label in range(len(self.info.labels))])
+        own = self._own_answer(example)
+        # The relative test tells 0.0001 from 0.0002, which lie as far apart in log-odds as 0.5 and 0.67.
+        return bool(np.allclose(ours, own, rtol=0, atol=5e-5) and np.allclose(ours, own, rtol=0.01, atol=1e-6))
+
+    def _own_answer(self, example: Example) -> list[float]:
+        source, reading = example.source, self.tokeniser.reading
+        # Uncut, the pipeline would fail on a text that is too long for its model. We explain the part that fits.
+        cut = {"truncation": reading.truncation, "max_length": reading.limit}
+        settings = cut if example.token_count == self._hard_limit else {}
+        try:
+            return self._call([source.text if source.pair is None else source.segments], **settings)[0]
+        except Exception as error:
+            raise ClassifierError(f"{self.info.name} raised {type(error).__name__}: {first_line(error)}") from error
+
+
+def _has_own_steps(pipeline: Any) -> bool:
+    stock = TextClassificationPipeline
+    return any(step in vars(pipeline) or getattr(type(pipeline), step) is not getattr(stock, step) for step in _STEPS)
+
+
+def _has_plain_weights(model: Any) -> bool:
+    """A model that is exported, compiled, quantised or spread over devices cannot be run in our way."""
+    if not isinstance(model, torch.nn.Module) or getattr(model, "is_quantized", False):
+        return False
+    return not any("forward" in vars(part) or "quantized" in type(part).__module__ for part in model.modules())
+
+
+def _copy_of(pipeline: Any) -> Any:
+    copied = copy.copy(pipeline)
+    copied.tokenizer = copy.deepcopy(pipeline.tokenizer)
+    if isinstance(pipeline.model, torch.nn.Module):
+        copied.model = copy.deepcopy(pipeline.model).eval()
+        architecture.keep_sparse_attention(copied.model)
+    return copied
+
+
+def _check_gives_probabilities(name: str, pipeline: Any) -> None:
+    config, function = pipeline.model.config, function_to_apply(pipeline)
+    if function is None:
+        checkpoint.declared_multi_label(name, config, None)
+    elif function == "none" or (function == "softmax" and config.num_labels == 1):
+        raise InputError(
+            f'the pipeline of {name} gives no probability with function_to_apply="{function}"; '
+            "leave that out, or choose the function that makes one of its logits"
+        )
+
+
+def _is_multi_label(name: str, pipeline: Any, declared: bool | None) -> bool:
+    config, function = pipeline.model.config, function_to_apply(pipeline)
+    by_sigmoid = function == "sigmoid" if function else checkpoint.declared_multi_label(name, config, None)
+    multi_label = by_sigmoid and config.num_labels > 1
+    if declared not in (None, multi_label):
+        raise InputError(f"a pipeline's function_to_apply says whether {name} is multi-label; leave multi_label out")
+    return bool(multi_label)
+
+
+def _take_reading(name: str, pipeline: Any) -> Reading:
+    """The tokenizer is called once with the pipeline's settings, and then tells what it made of them."""
+    tokenizer, settings = pipeline.tokenizer, pipeline._preprocess_params
+    with loading(name, ClassifierError):
+        tokenizer("a", **settings)
+    backend, hard_limit = tokenizer.backend_tokenizer, architecture.hard_limit(pipeline.model)
+    cut = backend.truncation or {"max_length": architecture.NO_LIMIT, "strategy": "longest_first"}
+    tokenizer.split_special_tokens = backend.encode_special_tokens
+    limit = min(cut["max_length"], hard_limit)
+    window = limit if limit < architecture.NO_LIMIT else architecture.token_limit(pipeline.model, tokenizer)
+    return Reading(limit, window, cut["strategy"], settings.get("add_special_tokens", True))
