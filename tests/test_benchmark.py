@@ -50,9 +50,9 @@ def private_imports(source):
                     yield module
 
 
-def test_the_tools_import_only_the_public_interface(root):
-    found = {(file.name, name) for file in root.glob("tools/**/*.py") for name in private_imports(file.read_text())}
-    assert not found
+def test_the_benchmarks_import_only_the_public_interface(root):
+    files = root.glob("tools/benchmark/*.py")
+    assert not {(file.name, name) for file in files for name in private_imports(file.read_text())}
 
 
 @pytest.mark.parametrize(

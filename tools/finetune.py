@@ -5,26 +5,23 @@ The file is any that `llm-explainer run` reads. Labels are numbered in sorted or
 
 import argparse
 import math
-import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import torch
 from rich.progress import track
-from transformers import AutoModelForSequenceClassification, AutoTokenizer, get_linear_schedule_with_warmup, pipeline
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, get_linear_schedule_with_warmup
 
-from llm_explainer import ExplainerError, dry_run, load_classifier, run
-from llm_explainer.core.example import TextInput
+from llm_explainer import ExplainerError
+from llm_explainer.classifiers.neural.architecture import token_limit
+from llm_explainer.inference.pretrained import choose_device
+from llm_explainer.runs.intake import Intake
+from llm_explainer.runs.options import InputOptions
 
 
 def read_labelled(file, text_column, label_column):
-    """Read the file as `run` does, by running it at no cost. The labels go in as groups, which it leaves unchanged."""
-    options = {"model": lambda texts: [0.5] * len(texts), "methods": ["random"], "score": False, "unit": "sentence"}
-    found = dry_run(file, text_column=text_column, label_column=label_column, **options).columns.get("label")
-    with tempfile.TemporaryDirectory() as folder:
-        done = run(file, folder, text_column=text_column, label_column="", group_column=found, **options)
-        rows = done.to_dataframe().dropna(subset="group")
-        labels = dict(zip(rows.id, rows.group, strict=True))
-        return [((e.text, e.pair) if e.pair else e.text, labels[name]) for name, e in done.results() if name in labels]
+    with closing(Intake(file, InputOptions(text_column=text_column, label_column=label_column))) as documents:
+        return [((d.text, d.pair) if d.pair else d.text, d.label) for d in documents if d.label is not None]
 
 
 def mask_some(ids, special, mask_id):
@@ -39,10 +36,8 @@ def train(documents, labels, given):
     model = AutoModelForSequenceClassification.from_pretrained(
         given.base, id2label=dict(enumerate(labels)), label2id={label: n for n, label in enumerate(labels)}
     )
-    # A pipeline moves the model to the best device, and the explainer cuts a long text to what the model can read.
-    classifier = load_classifier(pipeline("text-classification", model.float(), tokenizer=tokenizer))
-    limit = classifier.encode(TextInput(text="a " * 9000)).token_count
-    model.train()
+    model.to(choose_device(None)).float().train()
+    limit = token_limit(model, tokenizer)
     batches = [batch for _ in range(given.epochs) for batch in torch.randperm(len(documents)).split(given.batch)]
     optimiser = torch.optim.AdamW(model.parameters(), lr=given.learning_rate)
     schedule = get_linear_schedule_with_warmup(optimiser, math.ceil(len(batches) / 10), len(batches))
