@@ -29,7 +29,15 @@ RETUNINGS = {
     "floor": [(metrics, "FLOOR_DRAWS", 4)],
     "steps": [(metrics, "EXACT_UP_TO", 4), (curves, "GRID_STEPS", 10)],
 }
-NEW_VERSIONS = [(RankSearch, "version", 2), (findings, "VERSION", 2), (scorer, "VERSION", scorer.VERSION + 1)]
+VERSIONED = [(RankSearch, "version"), (findings, "VERSION"), (scorer, "VERSION")]
+NEW_VERSIONS = [(owner, name, 2) for owner, name in VERSIONED]
+
+
+@pytest.fixture(autouse=True)
+def first_versions(monkeypatch):
+    """Each test starts as the first release did, and then raises a version."""
+    for owner, name in VERSIONED:
+        monkeypatch.setattr(owner, name, 1)
 
 
 @pytest.fixture
@@ -47,12 +55,11 @@ def test_retuning_breaks_no_replay_of_format_2(remote, saved, tmp_path, change, 
         return explain_each(LONG, saved(), ["grounded", "rank-search", "given-shap"], **remote, **options)
 
     recorded = call(record=tmp_path / "tape.json")
-    scorer_then = scorer.VERSION
     change(*RETUNINGS[part])
     assert call(record=tmp_path / "other.json", cache=False)[1] != recorded[1]
     change(*NEW_VERSIONS)
     assert call(replay=tmp_path / "tape.json") == replay(tmp_path / "tape.json") == recorded
-    assert (recorded[1].versions, recorded[1].faithfulness.version) == ({"rank-search": 1, "findings": 1}, scorer_then)
+    assert (recorded[1].versions, recorded[1].faithfulness.version) == ({"rank-search": 1, "findings": 1}, 1)
 
 
 def test_a_new_default_breaks_no_replay_but_another_option_does(tmp_path, monkeypatch):
@@ -141,9 +148,8 @@ def test_format_1_rebuilds_nothing_that_was_not_recorded(format_1):
 
 
 @pytest.fixture(params=["made now", "of 0.2.0"])
-def folder(request, tmp_path, remote, monkeypatch):
+def folder(request, tmp_path, remote):
     """A finished run of `grounded` and `shap`, and a function that repeats its call with more texts."""
-    monkeypatch.setattr(scorer, "VERSION", 1)
     call = json.loads((RELEASE / "expected.json").read_text())["call"]
     options = call["llm"] | {"base_url": remote["base_url"], "max_cost": 1}
 

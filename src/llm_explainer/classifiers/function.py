@@ -89,7 +89,7 @@ class FunctionClassifier(Classifier):
         if not self._is_surveyed or (not answers.all() and not self._underflows):
             seen += list(self._probabilities(_parts(source)))
         if not self._is_surveyed:
-            self._least_text = next((text for text in _LEAST_TEXTS if self._accepts([text] * len(source.segments))), "")
+            seen += self._find_least_text(len(source.segments))
         self._underflows |= any(((row > 0) & (row < ALMOST_ZERO)).any() for row in seen)
         if not (self._is_declared or self._multi_label):
             self._multi_label = not all(map(_sums_to_one, seen)) or (
@@ -97,13 +97,16 @@ class FunctionClassifier(Classifier):
             )
         self._is_surveyed = True
 
-    def _accepts(self, texts: Sequence[str]) -> bool:
-        try:
-            self._probabilities([texts])
-        except ClassifierError as error:
-            reraise_if_fatal(error)
-            return False
-        return True
+    def _find_least_text(self, segments: int) -> list[Floats]:
+        """Its answer, if there is one. A row of zeros is a function's way of giving none."""
+        for text in _LEAST_TEXTS:
+            try:
+                if (answer := self._probabilities([[text] * segments])).any():
+                    self._least_text = text
+                    return list(answer)
+            except ClassifierError as error:
+                reraise_if_fatal(error)
+        return []
 
     def _describe(self, columns: int) -> ClassifierInfo:
         labels = tuple(str(label) for label in (range(columns) if self._labels is None else self._labels))

@@ -12,14 +12,14 @@ UNITS_VERSION = 2  # raise it whenever the same text could be cut, edited or rea
 
 Range = tuple[int, int]
 
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # scripts written without spaces
-_UNSPACED_RUN = regex.compile(rf"(?:(?=[\p{{L}}\p{{M}}])[{UNSPACED}])++")
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # scripts written without spaces
+_UNSPACED_RUN = regex.compile(rf"(?:(?=[\p{{L}}\p{{M}}])[{_UNSPACED}])++")
 _WORDS_PER_SPACED_RUN = 1.5  # with fewer, the user has put spaces between the words of such a script
 _CHARACTER = regex.compile(r"(?=\S)\X")
 
 # ICU cuts "double-blind" and "p<0.05" apart, and leaves "end.Next" whole. A reader does the opposite.
-_LETTER = rf"(?![{UNSPACED}])[\p{{L}}\p{{M}}\p{{N}}_]"
-_JOINER = regex.compile(rf"(?<={_LETTER})(?:[-‐‑/&=≤≥]|[<>]=?|(?<=\d):(?=\d))(?:\.(?=\d))?(?={_LETTER})")
+SPACED_LETTER = rf"(?:(?![{_UNSPACED}])[\p{{L}}\p{{M}}\p{{N}}_])"
+_JOINER = regex.compile(rf"(?<={SPACED_LETTER})(?:[-‐‑/&=≤≥]|[<>]=?|(?<=\d):(?=\d))(?:\.(?=\d))?(?={SPACED_LETTER})")
 _STOP_WITHOUT_SPACE = regex.compile(r"(?<=\p{L}\p{L})[.:](?=\p{L})|(?<=\p{L})[.:](?=\p{L}\p{L})")
 
 _ABBREVIATION = r"(?i:e\.g|i\.e|vs|cf|al|approx|ca|figs?|eq|vol|dr|mrs?|ms|prof|st|u\.s)"

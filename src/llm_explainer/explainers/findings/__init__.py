@@ -1,3 +1,3 @@
 """Statements about a text that have been tested on the classifier."""
 
-VERSION = 1  # raise it whenever the same scores or quotations could give other findings
+VERSION = 2  # raise it whenever the same scores or quotations could give other findings

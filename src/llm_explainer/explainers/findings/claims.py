@@ -1,6 +1,5 @@
 """Testing claims about phrases on the classifier."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,14 +8,13 @@ import numpy as np
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.findings import Claim, Direction
 from llm_explainer.core.probe import Probe
+from llm_explainer.explainers.findings.decision import NOISE_MARGIN
 from llm_explainer.explainers.findings.span_index import SpanIndex, UnitSet
+from llm_explainer.explainers.findings.typed import Typed
 
 LEAST_EFFECT = 0.25  # in log-odds: the odds must change by more than a quarter
 _LONGEST_PHRASE = 4
 _JOINS_FROM = 0.4  # of the score of a phrase's strongest word
-_STEM = 6
-_COMMON = {"about", "after", "also", "been", "each", "from", "have", "into", "least", "more", "must", "only", "other"}
-_COMMON |= {"should", "some", "such", "than", "that", "their", "there", "they", "this", "were", "when", "which", "with"}
 
 
 @dataclass(frozen=True)
@@ -27,27 +25,39 @@ class Hypothesis:
     criterion: int | None = None
 
 
-def holds(direction: Direction, effect: float) -> bool:
-    return (effect if direction == "supports" else -effect) >= LEAST_EFFECT
+def beyond_noise(probe: Probe, change: float) -> bool:
+    return change > NOISE_MARGIN * probe.noise
+
+
+def holds(probe: Probe, direction: Direction, effect: float) -> bool:
+    return _along(direction, effect) >= LEAST_EFFECT and beyond_noise(probe, _along(direction, effect))
+
+
+def _along(direction: Direction, effect: float) -> float:
+    return effect if direction == "supports" else -effect
 
 
 def tested(probe: Probe, span_index: SpanIndex, hypotheses: Sequence[Hypothesis]) -> list[Claim | None]:
-    """A claim needs an effect in its direction, which must not be reversed when the text is removed another way."""
+    """A claim needs an effect in its direction on the edited text. A second answer must agree in sign: that under
+    deletion if the first was under masks, and otherwise a repeat."""
     masks, original = probe.masks([hypothesis.units for hypothesis in hypotheses]), probe.log_odds(probe.original())
-    answers = [probe.logits(masks, removal) for removal in probe.example.classifier.removals]
-    effects = np.column_stack([original - probe.log_odds(logits) for logits in answers])
+    typed, removals = Typed.of(probe), probe.example.classifier.removals
+    answers, second_answers = typed.probe.logits(masks), probe.logits(masks, removals[-1])
+    effects, second_effects = (original - probe.log_odds(logits) for logits in (answers, second_answers))
     return [
         Claim(
             spans=span_index.spans(hypothesis.units),
             direction=hypothesis.direction,
-            effect=found[0],
-            probability=float(probe.probability(logits)),
+            effect=effects[n],
+            probability=float(probe.probability(answers[n])),
             concept=hypothesis.concept,
             criterion=hypothesis.criterion,
+            **typed.texts(masks[n], removals[0]),
         )
-        if holds(hypothesis.direction, found[0]) and found[0] * found[-1] > 0
+        if holds(probe, hypothesis.direction, effects[n])
+        and beyond_noise(probe, _along(hypothesis.direction, second_effects[n]))
         else None
-        for hypothesis, found, logits in zip(hypotheses, effects, answers[0], strict=True)
+        for n, hypothesis in enumerate(hypotheses)
     ]
 
 
@@ -65,23 +75,6 @@ def strongest_phrases(span_index: SpanIndex, scores: Floats, direction: Directio
                 break
             first, last = min(first, best), max(last, best)
         units = set(range(groups[first][0], groups[last][-1] + 1))
-        units.update(*(span_index.find(span.text) for span in span_index.spans(units)))
+        units.update(*(span_index.find(span.text, parts_too=False) for span in span_index.spans(units)))
         left[[group[0] in units for group in groups]] = 0
         yield Hypothesis(tuple(sorted(units)), direction)
-
-
-def split_criteria(criteria: str | None) -> list[str]:
-    """One a line, without bullets and numbers. A line that ends in a colon is a heading."""
-    lines = (re.sub(r"^\s*(?:[-*•]|\d+[.)])\s+", "", line).strip() for line in (criteria or "").splitlines())
-    return [line for line in lines if line and not line.endswith(":")]
-
-
-def criteria_naming(phrase: str, criteria: Sequence[str]) -> list[int]:
-    """The numbers of those that share the stem of a word with the phrase."""
-    wanted = _stems(phrase)
-    return [number for number, criterion in enumerate(criteria, 1) if wanted & _stems(criterion)]
-
-
-def _stems(text: str) -> set[str]:
-    words = set(re.findall(r"[^\W\d_]{4,}", text.casefold())) - _COMMON
-    return {re.sub(r"(?<=....)(?:ing|ed|s)$", "", word)[:_STEM] for word in words}

@@ -1,84 +1,111 @@
 """Findings as a few plain sentences. An LLM contributes no word to them but a concept's name or a rewrite."""
 
-from collections.abc import Iterator, Sequence
+import math
+import re
+from collections.abc import Iterator
 
-from llm_explainer.core.example import Span
+from llm_explainer.core.classifier import ALMOST_ZERO
 from llm_explainer.core.findings import Claim, Edit, Findings
 from llm_explainer.core.probe import Probe
+from llm_explainer.explainers.findings.claims import beyond_noise
+from llm_explainer.explainers.findings.quoting import quote_places
+from llm_explainer.explainers.findings.span_index import SpanIndex
 
-_CLAIMS, _QUOTES, _QUOTE_LENGTH = 4, 8, 60
+_CLAIMS = 4
+_SHORT_TEXT = 300  # characters; a longer edited text is printed only if the quotations do not identify the edit
 _TELLING_REWRITE = 0.1  # the least change in probability that is worth a sentence
 _REMOVING = {"mask": "masking", "delete": "deleting", "substitute": "replacing"}
 
 
-def summary(findings: Findings, probe: Probe) -> tuple[str, ...]:
-    return tuple(_sentences(findings, probe))
-
-
-def _sentences(findings: Findings, probe: Probe) -> Iterator[str]:
-    info, before = probe.example.classifier, float(probe.probability(probe.original()))
-    target, removing, decision = (
-        info.labels[probe.target],
-        _REMOVING[info.removals[0]],
-        probe.decision(probe.original()),
-    )
-    for claim in findings.claims[:_CLAIMS]:
-        named = f", which the LLM calls “{claim.concept}”" if claim.concept else ""
-        yield (
-            f"{'For' if claim.direction == 'supports' else 'Against'} {target}: {_quoted(claim.spans)}{named}. "
-            f"{removing.capitalize()} it takes the probability from {_chance(before)} to {_chance(claim.probability)} "
-            f"(log-odds {-claim.effect:+.1f})."
+def summary(findings: Findings, probe: Probe, span_index: SpanIndex, *, decision_is_firm: bool) -> tuple[str, ...]:
+    writer = _Writer(probe, span_index)
+    sentences = [*map(writer.claim, findings.claims[:_CLAIMS])] or [writer.no_claim()]
+    sentences += writer.telling_rewrite(findings)
+    if decision_is_firm:
+        sentences.append(
+            writer.flip(findings.flip) if findings.flip else "No edit was found that changes the decision."
         )
-    if not findings.claims:
-        yield "No phrase that was tested moves the classifier much on its own."
-    claimed = {span for claim in findings.claims for span in claim.spans}
-    rewrites = [edit for edit in findings.rewrites if edit != findings.flip and claimed.issuperset(edit.spans)]
-    for edit in sorted(rewrites, key=lambda edit: -abs(edit.probability - before))[:1]:
-        if abs(edit.probability - before) >= _TELLING_REWRITE:
-            yield f"After {_edit(edit, removing)}, the probability is {_chance(edit.probability)}."
-    if flip := findings.flip:
-        yield f"The decision changes to {flip.predicted} on {_edit(flip, removing)} ({_probability_of(flip, target)})."
     else:
-        yield "No edit was found that changes the decision."
-    if enough := findings.enough:
-        kept = f"Keeping only {_quoted(enough.spans)} is enough" if enough.spans else "Nothing needs to be kept"
-        yield f"{kept} for {decision} ({_probability_of(enough, target)})."
+        sentences.append("The classifier's noise can change its decision on this text, without any edit.")
+    if findings.enough:
+        sentences.append(writer.enough(findings.enough))
     if findings.criteria:
-        yield from _on_criteria(findings)
+        sentences.append("The LLM was given your criteria, but whether the classifier follows them was not tested.")
+    return tuple(sentences)
 
 
-def _on_criteria(findings: Findings) -> Iterator[str]:
-    def evidence(number: int | None) -> list[Claim]:
-        return [claim for claim in findings.claims if claim.criterion == number]
+class _Writer:
+    def __init__(self, probe: Probe, span_index: SpanIndex) -> None:
+        self._probe, self._span_index, self._info = probe, span_index, probe.example.classifier
+        self._target, self._before = self._info.labels[probe.target], float(probe.probability(probe.original()))
 
-    for number, criterion in enumerate(findings.criteria, 1):
-        shown = "; ".join(f"{_quoted(claim.spans)} {claim.direction}" for claim in evidence(number))
-        yield f"Criterion {number}, {_shortened(criterion.text)}: {criterion.verdict}{f' ({shown})' if shown else ''}."
-    if others := evidence(None):
-        yield f"Matched to no criterion, it also leans on {_quoted([s for claim in others for s in claim.spans])}."
+    def claim(self, claim: Claim) -> str:
+        quotes, is_complete = quote_places(self._span_index, claim.spans)
+        named = f", which the LLM calls “{claim.concept}”" if claim.concept else ""
+        odds = float(self._probe.log_odds(self._probe.original()))
+        is_infinite = any(math.isclose(abs(each), -math.log(ALMOST_ZERO)) for each in (odds, odds - claim.effect))
+        return (
+            f"{'For' if claim.direction == 'supports' else 'Against'} {self._target}: {quotes}{named}. "
+            f"{_REMOVING[self._info.removals[0]].capitalize()} {'it' if len(claim.spans) == 1 else 'them together'} "
+            f"takes the probability from {_chance(self._before)} to {_chance(claim.probability)}"
+            f"{'' if is_infinite else f' (log-odds {-claim.effect:+.1f})'}.{'' if is_complete else _then_reads(claim)}"
+        )
+
+    def no_claim(self) -> str:
+        if self._probe.noise:
+            return "The classifier is noisy, and no phrase that was tested has an effect beyond that noise."
+        return "No claim about a phrase passed its test."
+
+    def telling_rewrite(self, findings: Findings) -> Iterator[str]:
+        claimed = {span for claim in findings.claims for span in claim.spans}
+        rewrites = [edit for edit in findings.rewrites if edit != findings.flip and claimed.issuperset(edit.spans)]
+        for edit in sorted(rewrites, key=lambda edit: -abs(edit.probability - self._before))[:1]:
+            change = abs(_logit(edit.probability) - _logit(self._before))
+            if abs(edit.probability - self._before) >= _TELLING_REWRITE and beyond_noise(self._probe, change):
+                how, is_complete = self._how(edit)
+                shown = "" if is_complete else _then_reads(edit)
+                yield f"After {how}, the probability is {_chance(edit.probability)}.{shown}"
+
+    def flip(self, edit: Edit) -> str:
+        how, is_complete = self._how(edit)
+        masks = " That needs mask tokens: no deletion was found that does it." if edit.removal == "mask" else ""
+        shown = (
+            _then_reads(edit) if not is_complete or len(edit.text or "") + len(edit.pair or "") <= _SHORT_TEXT else ""
+        )
+        return f"The decision changes to {edit.predicted} on {how} ({self._probability(edit)}).{masks}{shown}"
+
+    def enough(self, edit: Edit) -> str:
+        decided = f"for {edit.predicted} ({self._probability(edit)})"
+        if edit.text is not None and (edit.text + (edit.pair or "")).strip():
+            return f"The text {_whole(edit)} alone is enough {decided}."
+        if not edit.spans:
+            return f"Nothing needs to be kept {decided}{' if all is masked' if edit.removal == 'mask' else ''}."
+        rest = ", and masking the rest," if edit.removal == "mask" else ""
+        return f"Keeping only {quote_places(self._span_index, edit.spans)[0]}{rest} is enough {decided}."
+
+    def _how(self, edit: Edit) -> tuple[str, bool]:
+        quotes, is_complete = quote_places(self._span_index, edit.spans)
+        how = f"{_REMOVING[edit.removal]} {quotes}" if edit.removal else f"rewriting {quotes} as “{edit.replacement}”"
+        return how, is_complete
+
+    def _probability(self, edit: Edit) -> str:
+        return f"probability of {self._target} {_chance(edit.probability)}"
 
 
-def _edit(edit: Edit, removing: str) -> str:
-    quoted = _quoted(edit.spans)
-    return f"rewriting {quoted} as “{edit.replacement}”" if edit.kind == "rewrite" else f"{removing} {quoted}"
+def _then_reads(edited: Claim | Edit) -> str:
+    return "" if edited.text is None else f" The text then reads {_whole(edited)}."
 
 
-def _probability_of(edit: Edit, target: str) -> str:
-    return f"probability of {target} {_chance(edit.probability)}"
+def _whole(edited: Claim | Edit) -> str:
+    both = f"“{edited.text}”" + ("" if edited.pair is None else f" with the second text “{edited.pair}”")
+    return re.sub(r"\r?\n", "↵", both)
+
+
+def _logit(probability: float) -> float:
+    return math.log(max(probability, ALMOST_ZERO) / max(1 - probability, ALMOST_ZERO))
 
 
 def _chance(probability: float) -> str:
     if not 0.0001 <= probability <= 0.9999:
         return "under 0.0001" if probability < 0.5 else "over 0.9999"
     return f"{probability:.2f}" if 0.01 <= probability <= 0.99 else f"{probability:.4f}"
-
-
-def _quoted(spans: Sequence[Span]) -> str:
-    texts = list({span.text.casefold(): span.text for span in spans}.values())
-    more = f" and {len(texts) - _QUOTES} more" if len(texts) > _QUOTES else ""
-    return ", ".join(map(_shortened, texts[:_QUOTES])) + more
-
-
-def _shortened(text: str) -> str:
-    text = " ".join(text.split())
-    return f"“{text}”" if len(text) <= _QUOTE_LENGTH else f"“{text[: _QUOTE_LENGTH - 1]}…”"

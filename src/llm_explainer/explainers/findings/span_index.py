@@ -1,11 +1,14 @@
 """Between an example's units and the words that a reader would quote."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
+from typing import Literal
 
-from llm_explainer.classifiers.segmentation import segment
+import regex
+
+from llm_explainer.classifiers.segmentation import SPACED_LETTER, segment
 from llm_explainer.core.example import SEGMENTS, Example, Span, TextInput
 
 UnitSet = tuple[int, ...]  # unit numbers, ascending
@@ -21,70 +24,99 @@ class SpanIndex:
         self.example = example
         self.words: list[Span] = []
         self.texts: list[str] = []  # what the classifier reads of each
-        self._owners: list[range] = []
+        self._starts, self._ends = ([(u.segment, getattr(u, edge)) for u in example.units] for edge in ("start", "end"))
         for number, text in zip(SEGMENTS, example.source.segments, strict=False):
-            places = [n for n, unit in enumerate(example.units) if unit.segment == number]
-            starts, ends = ([getattr(example.units[n], edge) for n in places] for edge in ("start", "end"))
-            self.texts.append(text[starts[0] : ends[-1]])
-            for start, end in ((a + starts[0], b + starts[0]) for a, b in segment(self.texts[-1], "word")):
-                if owners := range(places[0] + bisect_right(ends, start), places[0] + bisect_left(starts, end)):
-                    self.words.append(Span(text=text[start:end], start=start, end=end, segment=number))
-                    self._owners.append(owners)
-        self._spellings = ["".join(spelled(word.text)) for word in self.words]
-        self._places = defaultdict(list)
-        for place, spelling in enumerate(self._spellings):
-            self._places[spelling].append(place)
+            units = [unit for unit in example.units if unit.segment == number]
+            offset = units[0].start
+            self.texts.append(text[offset : units[-1].end])
+            ranges = [] if example.source.unit == "word" else segment(self.texts[-1], "word")
+            words = [self._span(number, start + offset, end + offset) for start, end in ranges] or units
+            self.words += filter(self._owners, words)
+        self._word_edges = {(word.segment, edge) for word in self.words for edge in (word.start, word.end)}
 
     @cached_property
     def groups(self) -> list[UnitSet]:
         """The units, with the tokens of one word together."""
-        inside = {unit for owners in self._owners for unit in owners[1:]}
+        inside = {unit for word in self.words for unit in self._owners(word)[1:]}
         firsts = [unit for unit in range(len(self.example.units)) if unit not in inside]
         return [tuple(range(a, b)) for a, b in zip(firsts, [*firsts[1:], len(self.example.units)], strict=True)]
 
-    def find(self, quote: str) -> UnitSet:
+    def occurrences(self, quote: str) -> list[Span]:
+        """Where a reader finds it, in the unread text too."""
+        if not quote.strip():
+            return []
+        pattern, texts = _pattern(quote), zip(SEGMENTS, self.example.source.segments, strict=False)
+        return [self._span(number, *match.span()) for number, text in texts for match in pattern.finditer(text)]
+
+    def find(self, quote: str, *, parts_too: bool = True) -> UnitSet:
         """The units of every occurrence; none if the quotation is not in the text."""
-        return tuple(sorted({unit for words in self._occurrences(quote) for n in words for unit in self._owners[n]}))
+        return tuple(sorted({unit for span in self._quoted(quote, parts_too) for unit in self._owners(span)}))
 
     def spans(self, units: Iterable[int]) -> tuple[Span, ...]:
         """One for each run of neighbours; sentences stay apart."""
         runs: list[list[Span]] = []
-        before = None
         for number in sorted(units):
             unit = self.example.units[number]
-            if before == (number - 1, unit.segment) and self.example.source.unit != "sentence":
+            if runs and self._are_neighbours(runs[-1][-1], unit) and self.example.source.unit != "sentence":
                 runs[-1].append(unit)
             else:
                 runs.append([unit])
-            before = number, unit.segment
         return tuple(self._joined(run[0], run[-1]) for run in runs)
 
     def phrases(self, longest: int) -> Iterator[str]:
         """Every run of up to so many words with no punctuation between them."""
         for first, word in enumerate(self.words):
-            for last in self.words[first : first + longest]:
-                if not last.text[0].isalnum() or last.segment != word.segment:
+            run = self.words[first : first + longest]
+            for before, last in zip([word, *run], run, strict=False):
+                if not last.text[0].isalnum() or not self._are_neighbours(before, last):
                     break
                 yield " ".join(self._joined(word, last).text.split())
 
     def rewritten(self, quote: str, replacement: str) -> tuple[TextInput, tuple[Span, ...]]:
         """The input with every occurrence replaced, and where they stood."""
-        spans = tuple(self._joined(self.words[words[0]], self.words[words[-1]]) for words in self._occurrences(quote))
+        spans = tuple(self._quoted(quote))
         source = self.example.source
         texts = list(source.segments)
         for span in reversed(spans):
             texts[span.segment] = texts[span.segment][: span.start] + replacement + texts[span.segment][span.end :]
         return source.model_copy(update=dict(zip(("text", "pair"), texts, strict=False))), spans
 
-    def _occurrences(self, quote: str) -> Iterator[range]:
-        wanted, free_from = list(spelled(quote)), 0
-        for first in self._places.get(wanted[0], ()) if wanted else ():
-            end = first + len(wanted)
-            matches = first >= free_from and self._spellings[first:end] == wanted
-            if matches and self.words[first].segment == self.words[end - 1].segment:
-                free_from = end
-                yield range(first, end)
+    def _quoted(self, quote: str, parts_too: bool = True) -> list[Span]:
+        """Its occurrences as whole words in what is read; failing those, as parts, like "blind" in "single-blind"."""
+        read = [span for span in self.occurrences(quote) if self._is_read(span)]
+        whole = [s for s in read if self._word_edges.issuperset([(s.segment, s.start), (s.segment, s.end)])]
+        return whole or (read if parts_too else [])
+
+    def _is_read(self, span: Span) -> bool:
+        """Whether units cover all of it, which they do not if it holds a marker or unread text."""
+        units = self.example.units[(owners := self._owners(span)).start : owners.stop]
+        covers = bool(units) and units[0].start <= span.start and span.end <= units[-1].end
+        return covers and all(self._are_neighbours(*pair) for pair in pairwise(units))
+
+    def _owners(self, span: Span) -> range:
+        """The units that it touches."""
+        start, end = (span.segment, span.start), (span.segment, span.end)
+        return range(bisect_right(self._ends, start), bisect_left(self._starts, end))
+
+    def _are_neighbours(self, first: Span, second: Span) -> bool:
+        """A marker between two units is no part of either."""
+        between = self.example.source.segments[first.segment][first.end : second.start]
+        return first.segment == second.segment and not between.strip()
 
     def _joined(self, first: Span, last: Span) -> Span:
-        text = self.example.source.segments[first.segment][first.start : last.end]
-        return Span(text=text, start=first.start, end=last.end, segment=first.segment)
+        return self._span(first.segment, first.start, last.end)
+
+    def _span(self, number: Literal[0, 1], start: int, end: int) -> Span:
+        return Span(text=self.example.source.segments[number][start:end], start=start, end=end, segment=number)
+
+
+def _pattern(quote: str) -> regex.Pattern[str]:
+    """It allows what a quotation may vary, and never starts or ends among the letters of a word."""
+    pieces = regex.findall(rf"{SPACED_LETTER}+|\S", quote)
+    is_word = [bool(regex.match(SPACED_LETTER, piece)) for piece in pieces]
+    parts = []
+    for n, piece in enumerate(pieces):
+        gap = "" if n == 0 else r"\s++" if is_word[n - 1] and is_word[n] else r"\s*+"
+        parts.append(gap + ("['’]" if piece in "'’" else regex.escape(piece)))
+    before, after = f"(?<!{SPACED_LETTER})" * is_word[0], f"(?!{SPACED_LETTER})" * is_word[-1]
+    return regex.compile(before + "".join(parts) + after, regex.IGNORECASE | regex.FULLCASE)

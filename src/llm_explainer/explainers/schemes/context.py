@@ -9,7 +9,8 @@ from llm_explainer.core.explanation import Attribution
 from llm_explainer.core.records import Record
 from llm_explainer.explainers import findings
 from llm_explainer.explainers.explainer import Algorithm, Attribute, run_last_stage
-from llm_explainer.explainers.findings.claims import Hypothesis, split_criteria
+from llm_explainer.explainers.findings.claims import Hypothesis
+from llm_explainer.explainers.findings.criteria import format_1_criteria, read_criteria
 from llm_explainer.explainers.findings.span_index import UnitSet
 from llm_explainer.explainers.schemes.environment import ToolEnvironment
 from llm_explainer.metering.tape import Stage
@@ -75,16 +76,20 @@ class Segmentation(Record):
 
 def segment_input(environment: ToolEnvironment, *, whole_words: bool, criteria: str | None) -> Segmentation:
     units = range(environment.probe.size)
+    groups = environment.span_index.groups if whole_words else [(unit,) for unit in units]
 
     def compute(_probe: object) -> Segmentation:
-        groups = environment.span_index.groups if whole_words else [(unit,) for unit in units]
-        return Segmentation(groups=groups, criteria_list=split_criteria(criteria))
+        listed = [f"{each.heading}: {each.text}" if each.heading else each.text for each in read_criteria(criteria)]
+        return Segmentation(groups=groups, criteria_list=listed)
+
+    def rebuild(_closed: object) -> Segmentation:
+        return Segmentation(groups=groups, criteria_list=format_1_criteria(criteria))
 
     def fits(found: Segmentation) -> bool:
         return all(found.groups) and [unit for group in found.groups for unit in group] == list(units)
 
     versions = {"findings": findings.VERSION}
-    stage = Stage("segmentation", versions, Segmentation, compute, inputs=[whole_words, criteria], fits=fits)
+    stage = Stage("segmentation", versions, Segmentation, compute, rebuild, inputs=[whole_words, criteria], fits=fits)
     return environment.tape.run(stage, environment.probe)
 
 

@@ -8,7 +8,7 @@ from llm_explainer.explainers.explainer import BudgetedAlgorithm
 
 
 class RankSearch(BudgetedAlgorithm):
-    name, version = "rank-search", 1
+    name, version = "rank-search", 2
     can_rebuild = True
 
     @classmethod

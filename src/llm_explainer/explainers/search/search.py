@@ -25,7 +25,7 @@ def rank_search(probe: Probe, max_calls: int, seed: int) -> Attribution:
     if game.left:
         game.odds(probe.masks([range(game.size)]))
     scores = _search_few(game, seed) if game.size <= FEW_UNITS else _search_many(game, seed)
-    found = findings.find(probe, SpanIndex(probe.example), scores) if reports else None
+    found = findings.find(probe, SpanIndex(probe.example), scores, spare_calls=game.left) if reports else None
     return Attribution(scores=scores.tolist(), findings=found)
 
 

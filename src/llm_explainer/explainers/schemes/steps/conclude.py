@@ -10,7 +10,9 @@ from pydantic import Field
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.explanation import Attribution
 from llm_explainer.core.probe import Probe
-from llm_explainer.explainers.findings.findings import find, rewrite
+from llm_explainer.explainers.findings.criteria import read_criteria
+from llm_explainer.explainers.findings.edits import rewrite
+from llm_explainer.explainers.findings.findings import find
 from llm_explainer.explainers.schemes.context import StepContext
 from llm_explainer.explainers.schemes.step import Step
 from llm_explainer.explainers.schemes.steps.messages import ShowEvidence
@@ -45,7 +47,9 @@ class Conclude(Step):
             hints = probe.masks([hypothesis.units for hypothesis in context.hypotheses])
             scores = refine(probe, start, hints, self.calls, seed)
             rewrites = [rewrite(probe, span_index, quote, replacement) for quote, replacement in context.rewrites]
-            found = find(probe, span_index, scores, context.hypotheses, rewrites, criteria)
+            found = find(
+                probe, span_index, scores, context.hypotheses, rewrites, read_criteria(context.variables["criteria"])
+            )
             return Attribution(scores=scores.tolist(), findings=found)
 
         return context.final_scores(

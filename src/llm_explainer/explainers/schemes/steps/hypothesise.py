@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, StrictInt, ValidationError, model_validator
@@ -11,9 +12,11 @@ from pydantic import BaseModel, Field, StrictInt, ValidationError, model_validat
 from llm_explainer.conversation.loop import Turn
 from llm_explainer.core.chat import Effort, Pieces, strict_object
 from llm_explainer.core.findings import Direction
+from llm_explainer.core.probe import Probe
 from llm_explainer.core.records import Record
 from llm_explainer.explainers import findings
-from llm_explainer.explainers.findings.claims import Hypothesis, criteria_naming, holds
+from llm_explainer.explainers.findings.claims import Hypothesis, holds
+from llm_explainer.explainers.findings.criteria import criteria_naming
 from llm_explainer.explainers.findings.span_index import UnitSet, spelled
 from llm_explainer.explainers.schemes import mask_tool
 from llm_explainer.explainers.schemes.context import StepContext
@@ -140,21 +143,25 @@ class _Round:
 def _try(context: StepContext, stated: _Stated, replacement: str) -> _Trial:
     environment, span_index, quote = context.environment, context.environment.span_index, stated.quotes[0]
 
-    def compute(_probe: object) -> _Trial:
-        found = [span_index.find(each) if len(spelled(each)) <= MAX_QUOTE_WORDS else () for each in stated.quotes]
+    def compute(probe: Probe) -> _Trial:
+        # The releases that wrote format 1 refused a part of a word, and their conversations went on accordingly.
+        find = partial(span_index.find, parts_too=not probe.closed)
+        found = [find(each) if len(spelled(each)) <= MAX_QUOTE_WORDS else () for each in stated.quotes]
         if not all(found):
             return _Trial(error=f"quote {found.index(()) + 1} is not in the text, or has over {MAX_QUOTE_WORDS} words")
         units = tuple(sorted(set().union(*found)))
         (removed,) = environment.measure([units])
         is_new = replacement and spelled(replacement) != spelled(quote)
         rewritten = environment.measure_text(span_index.rewritten(quote, replacement)[0]) if is_new else None
-        return _Trial(units=units, holds=holds(stated.direction, removed.effect), removed=removed, rewritten=rewritten)
+        has_held = holds(probe, stated.direction, removed.effect)
+        return _Trial(units=units, holds=has_held, removed=removed, rewritten=rewritten)
 
     stage = Stage(
         "hypothesis",
         {"findings": findings.VERSION},
         _Trial,
         compute,
+        rebuild=compute,
         inputs=[stated.quotes, stated.direction, replacement],
         fits=lambda trial: all(0 <= unit < environment.probe.size for unit in trial.units),
     )

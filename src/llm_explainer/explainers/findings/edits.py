@@ -1,0 +1,129 @@
+"""The smallest edit that changes the decision, and the fewest units that keep it."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from llm_explainer.core.classifier import Floats, Masks
+from llm_explainer.core.example import Removal, TextInput
+from llm_explainer.core.findings import Edit
+from llm_explainer.core.probe import Probe
+from llm_explainer.explainers.findings.decision import Decision, DecisionGame
+from llm_explainer.explainers.findings.span_index import SpanIndex, spelled
+from llm_explainer.explainers.findings.typed import Typed
+from llm_explainer.explainers.search.flipping import shorten_flip
+from llm_explainer.explainers.search.surrogate import LONG, Surrogate
+from llm_explainer.faithfulness.curves import Indices, bisect
+
+CALLS_FOR_FLIP, CALLS_FOR_ENOUGH = 26, 21
+_STILL_SURE = 0.9  # of the decision's probability
+
+
+class EditSearch:
+    def __init__(self, probe: Probe, span_index: SpanIndex, scores: Floats) -> None:
+        self._probe, self._span_index, self._decision = probe, span_index, Decision(probe)
+        self._searched, self._typed = DecisionGame(probe, 0, self._decision), Typed.of(probe)
+        support = self._searched.side * scores
+        if not self._decision.is_about_target:
+            (surrogate := Surrogate(self._searched, LONG)).fit()
+            support = surrogate.effects.round(9)
+        self._order: Indices = np.argsort(-support, kind="stable")
+
+    def decision_is_firm(self) -> bool:
+        """If a noisy classifier could decide otherwise on the text as it is, no edit can be said to change that."""
+        return all(self._decision.stands(probe.original()) for probe in (self._probe, self._typed.probe))
+
+    def smallest_flip(self, rewrites: Sequence[Edit], spare_calls: int) -> Edit | None:
+        """By words changed. At a tie the removal wins, since a small LLM's rewrite is often nonsense.
+
+        Mask tokens are the last resort, because no real text has them.
+        """
+        searched, typed = self._searched.smallest_flip(), self._typed
+        deleted = searched if typed.probe is self._probe else self._flipping_deletion(searched, spare_calls)
+        edits = [] if deleted is None else [self._edit("remove", typed, deleted, typed.plainest_removal)]
+        edits += [edit for edit in rewrites if self._decision.changes(self._probe.predict(_input(self._probe, edit)))]
+        if edits:
+            return min(edits, key=_words_changed)
+        if searched is None or "mask" not in self._probe.example.classifier.removals:
+            return None
+        holds = self._decision.changes(typed.probe.logits(searched[None], "mask")[0])
+        return self._edit("remove", typed, searched, "mask") if holds else None
+
+    def _flipping_deletion(self, searched: Masks | None, spare_calls: int) -> Masks | None:
+        """What the search found may flip only under masks, or may have been aimed at another label."""
+        game = DecisionGame(self._typed.probe, CALLS_FOR_FLIP + spare_calls, self._decision, "delete")
+        order = self._order
+        if searched is not None:
+            if game.flips(searched[None])[0] and self._decision.is_about_target:
+                return searched
+            order = order[np.argsort(~searched[order], kind="stable")]
+        shorten_flip(game, order)
+        if game.smallest_flip() is None:
+            _climb_to_flip(game, order)
+            shorten_flip(game, order)
+        return game.smallest_flip()
+
+    def enough(self) -> Edit | None:
+        typed = Typed.of(self._probe, drops_unread=True)
+        game = DecisionGame(typed.probe, CALLS_FOR_ENOUGH, self._decision, typed.plainest_removal)
+        kept = _fewest_kept(game, self._order, _STILL_SURE * float(self._decision.probability(self._probe.original())))
+        return None if kept is None else self._edit("keep", typed, ~kept, typed.plainest_removal)
+
+    def _edit(self, kind: Literal["remove", "keep"], typed: Typed, removed: Masks, removal: Removal) -> Edit:
+        spans = self._span_index.spans(np.flatnonzero(~removed if kind == "keep" else removed).tolist())
+        answer = _answer(self._probe, typed.probe.logits(removed[None], removal)[0])
+        return Edit(kind=kind, spans=spans, removal=removal, **typed.texts(removed, removal), **answer)
+
+
+def _climb_to_flip(game: DecisionGame, order: Indices) -> None:
+    """Best-first search: the edit that came closest is tried with each unit in turn taken out or put back."""
+    expanded: set[bytes] = set()
+    while game.left and game.smallest_flip() is None:
+        untried = [mask for mask in game.probe.measured(game.removal) if mask.tobytes() not in expanded]
+        if not untried:
+            return
+        closest = untried[int(game.odds(np.array(untried)).argmin())]
+        expanded.add(closest.tobytes())
+        game.odds(closest ^ game.probe.masks(order[: game.left, None].tolist()))
+
+
+def _fewest_kept(game: DecisionGame, order: Indices, least_probability: float) -> Masks | None:
+    """The shortest head of the order that halving finds to be enough, less what it then can spare."""
+
+    def suffices(kept: Masks) -> bool:
+        logits = game.logits(~kept[None])[0]
+        return game.decision.stands(logits) and bool(game.decision.probability(logits) >= least_probability)
+
+    if game.probe.closed:  # it can ask nothing new, so the smallest set that was measured must do
+        measured = [kept for kept in ~game.probe.measured() if not kept.all()]
+        return min(filter(suffices, measured), key=np.count_nonzero, default=None)
+    ranks, low, high = np.argsort(order), 0, 1
+    if suffices(ranks < 0):
+        return np.asarray(ranks < 0)
+    while high < game.size and not suffices(ranks < high):
+        low, high = high, min(game.size, 3 * high)
+    high = bisect(low, high, lambda count: suffices(ranks < count), lambda: game.left)
+    kept: Masks = ranks < high
+    for unit in order[:high][::-1]:
+        if game.left and kept.sum() > 1 and suffices(fewer := kept & (ranks != ranks[unit])):
+            kept = fewer
+    return None if kept.all() else kept
+
+
+def rewrite(probe: Probe, span_index: SpanIndex, quote: str, replacement: str) -> Edit:
+    source, spans = span_index.rewritten(quote, replacement)
+    answer = _answer(probe, probe.predict(source))
+    return Edit(kind="rewrite", spans=spans, replacement=replacement, text=source.text, pair=source.pair, **answer)
+
+
+def _input(probe: Probe, edit: Edit) -> TextInput:
+    return probe.example.source.model_copy(update={"text": edit.text, "pair": edit.pair})
+
+
+def _words_changed(edit: Edit) -> int:
+    return sum(max(len(spelled(span.text)), len(spelled(edit.replacement or ""))) for span in edit.spans)
+
+
+def _answer(probe: Probe, logits: Floats) -> dict[str, Any]:
+    return {"predicted": probe.decision(logits), "probability": float(probe.probability(logits))}
