@@ -97,4 +97,4 @@ def test_paying_through_the_meter(root):
     (block,) = re.findall(r"```python\n(from .*?)```", (root / "docs/architecture.md").read_text(), re.S)
     exec(block, names := {"call_my_service": lambda text: tiny.sentiment([text])[0]})
     result = explain("good", lambda texts: [names["paid_answer"](text) for text in texts], "occlusion")
-    assert (result.scores, result.usd) == (pytest.approx([2]), pytest.approx(0.003))
+    assert (result.scores, result.usd) == (pytest.approx([2]), pytest.approx(0.002))

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import tiny
 
@@ -96,3 +97,13 @@ def test_the_fixture_records_only_when_asked_and_then_replays(pytester, server):
     pytester.runpytest_inprocess().assert_outcomes(passed=1)
     pytester.makepyfile(test.format(text=tiny.TEXT, url=server.url))
     pytester.runpytest_inprocess().stdout.fnmatch_lines(["*the text differs*", "*--record-cassettes*"])
+
+
+def test_a_recorded_noisy_classifier_is_not_scored_on_the_noise_that_was_fitted(tmp_path):
+    generator, gaps = np.random.default_rng(0), []
+    for _ in range(5):
+        options = {"method": "rank-search", "record": tmp_path / "tape.json"}
+        recorded = explain("a b c d e f g", lambda texts: generator.random(len(texts)), **options)
+        assert llm_explainer.replay(tmp_path / "tape.json") == [recorded]
+        gaps.append(recorded.faithfulness.main.gap)
+    assert abs(np.mean(gaps)) < 0.2

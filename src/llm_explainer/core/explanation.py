@@ -126,7 +126,7 @@ class Attribution(Record):
 class Explanation(Record):
     """A result of format 1 has no `threshold` and no `versions`. Version 1 of each algorithm made it."""
 
-    format: Literal[1, 2] = 2
+    format: Literal[1, 2, 3] = 3
     method: str
     target: str
     target_index: int

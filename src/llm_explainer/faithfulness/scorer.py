@@ -35,7 +35,7 @@ def score_faithfulness(
         if rebuilt:
             probe = imputing(probe)
         elif probe.example.noise_by_label:  # a method fits the noise in the answers that it saw
-            probe = probe.asking_again()
+            probe = current_meter().tape.asking_again(probe)
         limits = find_limits(probe, options.beam) if _wants_limits(options) else None
         figures = metrics.score(probe, for_target, exact=options.exact, floor_scores=floor, limits=limits)
         figures = figures if signed else metrics.without_signs(figures)

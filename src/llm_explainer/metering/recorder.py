@@ -1,6 +1,7 @@
 """Recording a call: the classifier's answers, the LLM's replies and each stage's output."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ class Recorder(Tape):
         self._stages: list[StoredStage] = []
 
     def classifier(self, name: str | None, load: Callable[[], Classifier]) -> Classifier:
-        live = load()
+        self._live = live = load()
 
         def ask_and_keep(keys: list[str], _width: int, ask: Callable[[Classifier], Floats]) -> Floats:
             """The first answer to an input stands, as it will in the replay."""
@@ -44,6 +45,10 @@ class Recorder(Tape):
         if stored not in self._stages:
             self._stages.append(stored)
         return output
+
+    def asking_again(self, probe: Probe) -> Probe:
+        """These answers pass the tape by, on which the first ones stand. The stage's output is what is kept."""
+        return replace(probe.asking_again(), classifier=self._live)
 
     def cassette(self, example: Example, methods: dict[str, str], options: Mapping[str, Any]) -> Cassette:
         return Cassette(

@@ -66,6 +66,10 @@ class Tape:
     def run(self, stage: Stage[Output], probe: Probe) -> Output:
         return stage.compute(probe)
 
+    def asking_again(self, probe: Probe) -> Probe:
+        """For a stage that needs a noisy classifier's fresh answers."""
+        return probe.asking_again()
+
     def begin(self, method: str) -> None:
         """The stages that follow are this method's."""
 
