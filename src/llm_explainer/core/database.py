@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from llm_explainer.core.errors import InputError, StorageError
+from llm_explainer.core.records import make_private
 
 
 class Database:
@@ -20,6 +21,8 @@ class Database:
         """
         self._path, self._lock = path, threading.RLock()
         with self._errors():
+            if path and schema is not None:
+                _make_private(path)
             self._connection = sqlite3.connect(self._address(schema), uri=True, timeout=60, check_same_thread=False)
             version = self._connection.execute("PRAGMA user_version").fetchone()[0]
             if version > format:
@@ -71,6 +74,15 @@ class Database:
             yield
         except sqlite3.Error as error:
             raise StorageError(f"cannot use {self._path}: {error}") from None
+
+
+def _make_private(path: Path) -> None:
+    """SQLite gives new helper files the database's mode, but a crash may have left older ones."""
+    try:
+        for file in (path, *filter(Path.exists, (Path(f"{path}-wal"), Path(f"{path}-shm")))):
+            make_private(file)
+    except OSError as error:
+        raise StorageError(f"cannot use {path}: {error.strerror}") from None
 
 
 def now() -> str:

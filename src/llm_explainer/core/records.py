@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationErro
 from llm_explainer.core.errors import InputError, StorageError, first_line
 
 MAX_FILE_BYTES = 1_000_000
+PRIVATE = 0o600
 
 
 def _stop_at_first_fault(schema: Any) -> None:
@@ -81,12 +82,23 @@ def _parse(path: Path, text: str, loads: Callable[[str], Any], language: str) ->
         raise InputError(f"{path} is not valid {language}: {first_line(error)}") from None
 
 
+def make_private(path: Path) -> None:
+    """Makes a file of ours that only its owner can open, whatever the folder allows, or closes one that exists."""
+    try:
+        path.touch(PRIVATE, exist_ok=False)
+    except FileExistsError:
+        with suppress(PermissionError):  # it is a colleague's, or the disk knows no modes
+            path.chmod(PRIVATE)
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, private: bool = True) -> Iterator[Path]:
     """A file to write, which then takes the place of `path`: whole, or not at all."""
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+        if private:
+            make_private(unfinished)
         yield unfinished
         unfinished.replace(path)
     except OSError as error:
