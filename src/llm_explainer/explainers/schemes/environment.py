@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from llm_explainer.classifiers import segmentation
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.example import TextInput
 from llm_explainer.core.probe import Probe
 from llm_explainer.core.records import Record
-from llm_explainer.core.versions import FORMAT_1_DEFAULTS, Versions, revised
+from llm_explainer.core.versions import Versions, revised
 from llm_explainer.explainers import findings
 from llm_explainer.explainers.explainer import Algorithm
 from llm_explainer.explainers.findings.findings import own_phrases
@@ -23,6 +24,9 @@ from llm_explainer.metering.tape import Stage, Tape
 
 _LOGIT_DECIMALS, _PROBABILITY_DECIMALS, _EFFECT_DECIMALS = 3, 4, 2
 _NOISE = 1e-3  # logits this close are the same answer, computed in another batch or on another machine
+_HALF_PRECISION_NOISE = 0.2
+_DEVIATIONS = 5  # of a noisy classifier, by which two of its answers may differ
+_SHARES_REMOVED = np.linspace(0.05, 0.95, 24)  # by the random edits that cached evidence is checked on
 
 
 class Measurement(Record):
@@ -41,6 +45,14 @@ class Evidence(Record):
     phrases: list[dict[str, Any]]  # each has its `text`, and the fields of a Measurement
 
 
+class _CachedEvidence(Record):
+    """With the answers that vouch for it: to the whole text, to the removal of each phrase, and to random edits."""
+
+    evidence: Evidence
+    unit_sets: list[UnitSet]
+    logits: list[list[float]]
+
+
 class ToolEnvironment:
     """In a rehearsal it is real for as long as the conversation is in the cache, and `pretending` from then on."""
 
@@ -50,6 +62,7 @@ class ToolEnvironment:
         self.span_index = SpanIndex(probe.example)
         self._scores: dict[str, Floats] = {}
         self._text = (probe.example.classifier.name, probe.example.source.model_dump())
+        self._noise = _NOISE + _DEVIATIONS * probe.example.noise
         self._original = self._as_shown_before([()], probe.original()[None])
 
     def measure(self, unit_sets: Sequence[UnitSet]) -> list[Measurement]:
@@ -86,28 +99,51 @@ class ToolEnvironment:
         if self._cache is None or self.pretending:
             return self._described(algorithm, scores)
         if stored := self._cache.get(key := self._evidence_key(algorithm)):
-            return Evidence.model_validate(stored)
-        self.pretending = self.is_rehearsal
+            cached = _CachedEvidence.model_validate(stored)
+            if self._still_holds(cached):
+                return cached.evidence
+        elif self._was_seen_by_an_older_release(self._cache):
+            scores = self.scores_of(algorithm)  # in a rehearsal too, since only real evidence finds its replies
+        self.pretending = scores is None
         evidence = self._described(algorithm, scores)
-        if not self.pretending:
-            self._cache.put(key, evidence.model_dump())
+        if scores is not None:
+            unit_sets = self._phrases(scores)
+            logits = self._vouching_answers(unit_sets).tolist()
+            self._cache.put(key, _CachedEvidence(evidence=evidence, unit_sets=unit_sets, logits=logits).model_dump())
         return evidence
+
+    def _was_seen_by_an_older_release(self, cache: Cache) -> bool:
+        """Releases up to 0.3.0 asked this before any evidence. Their evidence cannot be checked, so it is not used."""
+        return cache.get(("answers", *self._text, [tuple(range(0, self.probe.size, 2))])) is not None
+
+    def _still_holds(self, cached: _CachedEvidence) -> bool:
+        """A search magnifies noise, so whether the classifier is the same is judged on plain answers."""
+        info = self.probe.example.classifier
+        # Half precision varies with the batch, and the key has already shown the weights to be the same.
+        noise = _HALF_PRECISION_NOISE if info.fingerprint and info.precision in ("bf16", "fp16") else self._noise
+        return _agree(np.array(cached.logits), self._vouching_answers(cached.unit_sets), noise)
+
+    def _vouching_answers(self, unit_sets: Sequence[UnitSet]) -> Floats:
+        draws = np.random.default_rng(0).random((len(_SHARES_REMOVED), self.probe.size))
+        masks = np.vstack([self.probe.masks([(), *unit_sets]), draws < _SHARES_REMOVED[:, None]])
+        return self.probe.fork().logits(masks)  # a fork, so that having a cache changes no result
 
     def _made_up_measurements(self, count: int) -> list[Measurement]:
         return self._rounded(self._original + np.random.default_rng(0).normal(size=(count, self._original.shape[1])))
 
     def _evidence_key(self, algorithm: Algorithm[Any]) -> list[Any]:
-        """A search magnifies noise, so whether the classifier is the same is judged on two plain answers."""
-        half = [tuple(range(0, self.probe.size, 2))]
-        answers = self._original, self._as_shown_before(half, self.probe.logits(self.probe.masks(half)))
-        options = FORMAT_1_DEFAULTS | algorithm.options.model_dump(mode="json")
-        key = ["evidence", *self._text, self.probe.target, algorithm.name, options, [each.tolist() for each in answers]]
-        return [*key, *revised(_evidence_versions(algorithm)).items()]
+        probe, info = self.probe, self.probe.example.classifier
+        versions = revised(_evidence_versions(algorithm) | {"units": segmentation.UNITS_VERSION})
+        question = probe.size, probe.target, probe.threshold, algorithm.name, algorithm.options.model_dump(mode="json")
+        return ["evidence", *self._text, info.fingerprint, info.precision, *question, *versions.items()]
+
+    def _phrases(self, scores: Floats) -> list[UnitSet]:
+        return [hypothesis.units for hypothesis in own_phrases(self.probe, self.span_index, scores)]
 
     def _described(self, algorithm: Algorithm[Any], found: Floats | None) -> Evidence:
         """If no scores were found, the evidence is made up. It is about as long as real evidence, and takes no call."""
         scores = np.random.default_rng(0).normal(size=self.probe.size) / 10 if found is None else found
-        unit_sets = [hypothesis.units for hypothesis in own_phrases(self.probe, self.span_index, scores)]
+        unit_sets = self._phrases(scores)
         measurements = self._made_up_measurements(len(unit_sets)) if found is None else self.measure(unit_sets)
         phrases = [
             {"text": self.span_index.spans(units)[0].text, **dict(measurement)}
@@ -120,7 +156,7 @@ class ToolEnvironment:
             return logits
         key = "answers", *self._text, question
         stored = np.array(self._cache.get(key) or [])
-        if stored.shape == logits.shape and np.allclose(stored, logits, rtol=0, atol=_NOISE):
+        if _agree(stored, logits, self._noise):
             return stored
         self._cache.put(key, logits.tolist())
         return logits
@@ -133,6 +169,10 @@ class ToolEnvironment:
             effects.round(_EFFECT_DECIMALS) + 0.0,
         )
         return [Measurement.of(row) for row in zip(*(column.tolist() for column in columns), strict=True)]
+
+
+def _agree(stored: Floats, fresh: Floats, noise: float) -> bool:
+    return stored.shape == fresh.shape and np.allclose(stored, fresh, rtol=0, atol=noise)
 
 
 def _evidence_versions(algorithm: Algorithm[Any]) -> Versions:
