@@ -7,7 +7,7 @@ ROWS = [{"id": n, "text": f"{n % 80} of {n}", "set": "ab"[n // 80 % 2]} for n in
 
 def first_number(texts):
     """Never above 0.8, so the last two bins are empty."""
-    return [(int(text.split()[0]) + 0.5) / 100 if text[:1].isdigit() else 0.5 for text in texts]
+    return [(int(text.split()[0]) % 80 + 0.5) / 100 if text[:1].isdigit() else 0.5 for text in texts]
 
 
 def draw(out, rows=ROWS, model=first_number, **options):

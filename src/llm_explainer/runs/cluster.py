@@ -1,11 +1,15 @@
 """A classifier that is loaded once on each worker of a Dask cluster."""
 
+import importlib
+import pickle
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks
 from llm_explainer.core.errors import ClassifierError, InputError, Stopped, Unavailable, first_line
@@ -16,20 +20,28 @@ _CONNECT_SECONDS = 30
 
 _loading = threading.Lock()
 _loaded: dict[str, Classifier] = {}  # on a worker: the classifier of the run that it last served
+_callers_modules: set[str] = set()  # which workers that are threads of the caller's own process leave alone
+
+
+class _Source(NamedTuple):
+    """How a worker gets a run's classifier."""
+
+    run: str
+    load: bytes  # pickled, since unpickling a function imports its module, and the old one must first be forgotten
+    package: str | None  # of a model that is named as "module:name"
 
 
 class Cluster(Classifier):
     """Dask gives a lost worker's tasks to another. The coordinator loads no weights."""
 
-    def __init__(self, client: Any, load: Callable[[], Classifier], stop: threading.Event) -> None:
-        self._client, self._load, self._stop = client, load, stop
-        self._run = uuid.uuid4().hex
+    def __init__(self, client: Any, source: _Source, stop: threading.Event) -> None:
+        self._client, self._source, self._stop = client, source, stop
 
     def perform(self, task: Callable[[Classifier], Iterable[Item]]) -> list[Item]:
         from distributed import KilledWorker
 
         try:
-            future = self._client.submit(_on_worker, self._run, self._load, task, pure=False)
+            future = self._client.submit(_on_worker, self._source, task, pure=False)
             while not self._stop.is_set():
                 with suppress(TimeoutError):
                     return list(future.result(timeout=1))
@@ -52,32 +64,61 @@ class Cluster(Classifier):
         return self.perform(lambda classifier: [_same(classifier, example).attention(example)])[0]
 
 
+def perform(classifier: Classifier, task: Callable[[Classifier], Iterable[Item]]) -> list[Item]:
+    """Does the task where the classifier is."""
+    return classifier.perform(task) if isinstance(classifier, Cluster) else list(task(classifier))
+
+
 def _same(classifier: Classifier, example: Example) -> Classifier:
     if classifier.encode(example.source).classifier.fingerprint != example.classifier.fingerprint:
         raise Unavailable(f"the workers hold different versions of {example.classifier.name}")
     return classifier
 
 
-def _on_worker(run: str, load: Callable[[], Classifier], task: Callable[[Classifier], Iterable[Item]]) -> list[Item]:
+def _on_worker(source: _Source, task: Callable[[Classifier], Iterable[Item]]) -> list[Item]:
     with _loading:
-        if run not in _loaded:
+        if source.run not in _loaded:
             _loaded.clear()
-            _loaded[run] = load().for_threads()
-        classifier = _loaded[run]
+            _forget_users_modules(source.package)
+            _loaded[source.run] = pickle.loads(source.load)().for_threads()
+        classifier = _loaded[source.run]
     return list(task(classifier))
 
 
+def _forget_users_modules(model_package: str | None) -> None:
+    """A worker outlives a run. What is imported again has today's code, and reads today's files, as in a new process.
+
+    Installed packages other than the model's own stay, since many cannot be imported twice.
+    """
+    installed = [Path(folder).absolute() for folder in sys.path if any(Path(folder).glob("*.dist-info"))]
+    kept = {"__main__", "__mp_main__", "llm_explainer", *sys.stdlib_module_names}
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__") or ""  # a lazy module would act on being asked
+        package = name.partition(".")[0]
+        if not file.endswith(".py") or name in _callers_modules or package in kept:
+            continue
+        if package == model_package or not any(map(Path(file).is_relative_to, installed)):
+            del sys.modules[name]
+    importlib.invalidate_caches()
+
+
 @contextmanager
-def connect_cluster(address: str, load: Callable[[], Classifier], stop: threading.Event) -> Iterator[Cluster]:
+def connect_cluster(
+    address: str, model: object, load: Callable[[], Classifier], stop: threading.Event
+) -> Iterator[Cluster]:
     try:
         from distributed import Client
+        from distributed.protocol.pickle import dumps
     except ImportError:
         raise InputError('--scheduler needs Dask: run pip install "dask[distributed]>=2026.1"') from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise Unavailable(f"cannot reach the Dask scheduler {address}: {first_line(error)}") from None
+    if not _callers_modules:
+        _callers_modules.update(sys.modules)
+    package = model.partition(":")[0].partition(".")[0] if isinstance(model, str) and ":" in model else None
     try:
-        yield Cluster(client, load, stop)
+        yield Cluster(client, _Source(uuid.uuid4().hex, dumps(load), package), stop)
     finally:
         client.close()

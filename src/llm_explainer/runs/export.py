@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from llm_explainer.core.errors import InputError
+from llm_explainer.core.errors import InputError, StorageError
 from llm_explainer.core.explanation import Metrics, Signs
 from llm_explainer.core.records import replacing
 from llm_explainer.metering import ledger
@@ -68,7 +68,7 @@ def _document_rows(document: Document, outcome: MethodOutcome) -> Iterator[Seque
     yield [row.get(name) for name in _COLUMNS["document"]]
 
 
-def write(path: Path, columns: Columns, rows: Iterator[Sequence[Any]]) -> None:
+def write(path: Path, columns: Columns, rows: Iterator[Sequence[Any]], *, private: bool) -> None:
     """The file appears whole or not at all."""
     writers: dict[str, Callable[..., None]] = {
         ".csv": write_csv,
@@ -77,7 +77,7 @@ def write(path: Path, columns: Columns, rows: Iterator[Sequence[Any]]) -> None:
     }
     if path.suffix.lower() not in writers:
         raise InputError(f"cannot export to {path}; its name must end in {', '.join(writers)}")
-    with replacing(path) as unfinished:
+    with replacing(path, private=private) as unfinished:
         writers[path.suffix.lower()](unfinished, columns, rows)
 
 
@@ -110,5 +110,8 @@ def arrow_table(columns: Columns, rows: Sequence[Sequence[Any]]) -> Any:
     import pyarrow
 
     types = {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64(), bool: pyarrow.bool_()}
-    arrays = [pyarrow.array([row[n] for row in rows], types[kind]) for n, kind in enumerate(columns.values())]
+    try:
+        arrays = [pyarrow.array([row[n] for row in rows], types[kind]) for n, kind in enumerate(columns.values())]
+    except OverflowError:
+        raise StorageError("the run holds a damaged record, with a number too large for a table") from None
     return pyarrow.table(arrays, names=list(columns))

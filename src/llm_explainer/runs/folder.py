@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
 from pydantic import TypeAdapter
@@ -14,13 +14,17 @@ from pydantic import TypeAdapter
 from llm_explainer.core.database import Database, now
 from llm_explainer.core.errors import InputError, StorageError
 from llm_explainer.core.explanation import Explanation
+from llm_explainer.core.records import PRIVATE
 from llm_explainer.metering.cassette import Exchange
+from llm_explainer.runs import roster
 from llm_explainer.runs.intake import Document
 
-FORMAT = 2  # it has the tables of format 1, and its facts and results say which versions made them
+Item = TypeVar("Item")
+
+FORMAT = 3  # format 2 lacks the table `absent`, and format 1 also the algorithms' versions
 RUN_FILE, LOCK_FILE = "run.sqlite", "run.lock"
 _MAX_RECORD_BYTES = 500_000_000
-_SCHEMA = """
+_SCHEMA = f"""
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE documents (
     number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, text TEXT NOT NULL, pair TEXT, label TEXT, grp TEXT,
@@ -29,6 +33,7 @@ CREATE TABLE results (
     document INTEGER NOT NULL REFERENCES documents, method TEXT NOT NULL, error TEXT, target TEXT,
     aopc REAL, gap REAL, floor_aopc REAL, seconds REAL, finished TEXT NOT NULL, versions TEXT NOT NULL,
     explanation BLOB, transcript BLOB, PRIMARY KEY (document, method));
+CREATE TABLE {roster.ABSENT_TABLE};
 CREATE INDEX progress ON results (document, method, error, target, aopc, gap, floor_aopc)
 """
 _DOCUMENT = "id, text, pair, label, grp, title_only"
@@ -46,9 +51,19 @@ class MethodOutcome:
     the_documents_fault: bool = False
 
 
+def spread(items: Sequence[Item], most: int) -> list[Item]:
+    """At even steps from the first to the last."""
+    count = min(most, len(items))
+    return [items[step * (len(items) - 1) // max(1, count - 1)] for step in range(count)]
+
+
 class RunFolder:
+    """What it reads is of the documents in the last input, unless it says otherwise."""
+
     def __init__(self, path: Path, database: Database) -> None:
         self.path, self.database = path, database
+        if not database.all("SELECT 1 FROM sqlite_master WHERE name = 'absent'"):  # an older format, perhaps read-only
+            database.all(f"CREATE TEMP TABLE {roster.ABSENT_TABLE}")
 
     @classmethod
     @contextmanager
@@ -65,7 +80,7 @@ class RunFolder:
     @classmethod
     @contextmanager
     def writing(cls, path: Path) -> Iterator["RunFolder"]:
-        lock = filelock.FileLock(path / LOCK_FILE, blocking=False)  # the system frees it if the process dies
+        lock = filelock.FileLock(path / LOCK_FILE, mode=PRIVATE, blocking=False)  # freed if the process dies
         try:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock.acquire()
@@ -85,48 +100,40 @@ class RunFolder:
     def facts(self) -> dict[str, Any]:
         return {name: json.loads(value) for name, value in self.database.all("SELECT * FROM facts ORDER BY rowid")}
 
-    def methods(self, *, failed_too: bool = False) -> list[str]:
+    def store_facts(self, facts: Mapping[str, Any]) -> None:
+        """A fact that is None is removed."""
+        with self.database.transaction() as connection:
+            update = "INSERT INTO facts VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2"
+            connection.executemany(update, [(name, json.dumps(value)) for name, value in facts.items()])
+            connection.execute("DELETE FROM facts WHERE value = 'null'")
+
+    def methods(self, *, failed_too: bool = False, absent_too: bool = False) -> list[str]:
         """Those with at least one result, in the order in which they were added."""
-        query = "SELECT DISTINCT 'method ' || method FROM results INDEXED BY progress WHERE ? OR error IS NULL"
-        names = self.database.all(f"SELECT name FROM facts WHERE name IN ({query}) ORDER BY rowid", [failed_too])
+        query = """SELECT name FROM facts WHERE name IN (SELECT DISTINCT 'method ' || method FROM results
+            INDEXED BY progress WHERE (? OR error IS NULL) AND (? OR document NOT IN absent)) ORDER BY rowid"""
+        names = self.database.all(query, [failed_too, absent_too])
         return [name.removeprefix("method ") for (name,) in names]
 
     def count_documents(self) -> int:
-        return int(self.database.all("SELECT count(*) FROM documents")[0][0])
+        return int(self.database.all("SELECT count(*) FROM documents WHERE number NOT IN absent")[0][0])
 
-    def check_text(self, document: Document) -> int | None:
-        """The document's number, or None if it is new. Raises if its results are of another text."""
-        query = """SELECT number, text = ? AND pair IS ? OR NOT EXISTS
-            (SELECT 1 FROM results WHERE document = number AND error IS NULL) FROM documents WHERE id = ?"""
-        for number, unchanged in self.database.all(query, [document.text, document.pair, document.id]):
-            if not unchanged:
-                raise InputError(
-                    f"the text of document {document.id!r} is not the one explained in {self.path}; "
-                    "give it another id, or use another --out"
-                )
-            return int(number)
-        return None
-
-    def extend(self, facts: Mapping[str, Any], documents: Iterable[Document]) -> None:
-        """Add these, all or none, and make the documents the ones that `count_waiting` goes through."""
+    def match(self, documents: Iterable[Document]) -> roster.Overlap:
+        """Sets an input beside the stored documents, and changes nothing. The next three methods work on that input."""
         with self.database.transaction() as connection:
-            connection.execute("CREATE TEMP TABLE IF NOT EXISTS wanted (number INTEGER PRIMARY KEY)")
-            connection.execute("DELETE FROM wanted")
-            connection.execute(f"PRAGMA user_version = {FORMAT}")  # from here on, an older release could not read it
-            update = "INSERT INTO facts VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2"
-            connection.executemany(update, [(name, json.dumps(value)) for name, value in facts.items()])
-            for document in documents:
-                self.check_text(document)
-                connection.execute(
-                    f"""INSERT INTO documents ({_DOCUMENT}) VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
-                    SET text = ?2, pair = ?3, label = coalesce(?4, label), grp = coalesce(?5, grp), title_only = ?6""",
-                    document,
-                )
-                connection.execute("INSERT INTO wanted SELECT number FROM documents WHERE id = ?", [document.id])
+            return roster.match(connection, documents)
 
-    def finished_methods(self, number: int | None) -> set[str]:
-        query = "SELECT method FROM results INDEXED BY progress WHERE document = ? AND error IS NULL"
-        return {method for (method,) in self.database.all(query, [number])}
+    def adopt(self, facts: Mapping[str, Any]) -> None:
+        """Makes it the run's input, with these facts: all of that, or none."""
+        with self.database.transaction() as connection:
+            connection.execute("BEGIN")
+            connection.execute(f"PRAGMA user_version = {FORMAT}")  # from here on, an older release could not read it
+            roster.adopt(connection)
+            self.store_facts(facts)
+
+    def finished_methods(self, document_id: str) -> set[str]:
+        query = """SELECT method FROM input JOIN results INDEXED BY progress ON document = number
+            WHERE id = ? AND error IS NULL"""
+        return {method for (method,) in self.database.all(query, [document_id])}
 
     def count_waiting(self, methods: Sequence[str]) -> int:
         """Queue the documents that lack one of these results, with those that have failed before last."""
@@ -136,7 +143,7 @@ class RunFolder:
         with self.database.transaction() as connection:
             connection.execute("DROP TABLE IF EXISTS temp.queue")
             connection.execute(
-                f"""CREATE TEMP TABLE queue AS SELECT number FROM wanted
+                f"""CREATE TEMP TABLE queue AS SELECT number FROM input
                 WHERE (SELECT count(*) {results} AND error IS NULL) < {len(methods)}
                 ORDER BY EXISTS (SELECT 1 {results} AND error NOT NULL), number""",
                 [*methods, *methods],
@@ -161,14 +168,22 @@ class RunFolder:
     def outcomes(self, document_id: str | None = None) -> Iterator[tuple[Document, MethodOutcome]]:
         """By document, in the order in which they were added."""
         query = f"""SELECT {_DOCUMENT}, method, explanation, error, seconds
-            FROM documents CROSS JOIN results ON document = number {"" if document_id is None else "WHERE id = ?"}
-            ORDER BY number, results.rowid"""
+            FROM documents CROSS JOIN results ON document = number
+            WHERE number NOT IN absent {"" if document_id is None else "AND id = ?"} ORDER BY number, results.rowid"""
         for *fields, method, packed, error, seconds in self.database.each(query, [document_id] if document_id else []):
             explanation = self._unpack(packed, Explanation.model_validate_json) if packed else None
             yield Document._make(fields), MethodOutcome(method, explanation, error, seconds)
 
+    def some_explanations(self, most: int) -> Iterator[Explanation]:
+        """One for each of so many documents, from the oldest to the newest, whether they are absent or not."""
+        query = "SELECT min(rowid) FROM results INDEXED BY progress WHERE error IS NULL GROUP BY document"
+        for row in spread(self.database.all(query), most):
+            ((packed,),) = self.database.all("SELECT explanation FROM results WHERE rowid = ?", row)
+            yield self._unpack(packed, Explanation.model_validate_json)
+
     def transcript(self, document_id: str, method: str) -> tuple[Exchange, ...]:
-        query = "SELECT transcript FROM results JOIN documents ON document = number WHERE id = ? AND method = ?"
+        query = """SELECT transcript FROM results JOIN documents ON document = number
+            WHERE id = ? AND method = ? AND number NOT IN absent"""
         rows = self.database.all(query, [document_id, method])
         if not rows:
             raise InputError(f"{self.path} has no result of {method} for the document {document_id!r}")

@@ -47,7 +47,10 @@ class Spending(Record):
 
 @dataclass(frozen=True)
 class Run:
-    """Holds nothing open, and can be read while the run goes on."""
+    """Holds nothing open, and can be read while the run goes on.
+
+    It shows the documents of the last input, and all that the folder ever spent.
+    """
 
     path: Path
 
@@ -67,13 +70,14 @@ class Run:
 
     def averages(self) -> list[Average]:
         query = """SELECT method, target, count(*), avg(aopc), avg(floor_aopc), avg(gap) FROM results
-            INDEXED BY progress WHERE error IS NULL GROUP BY target, method ORDER BY target, avg(gap) DESC"""
+            INDEXED BY progress WHERE error IS NULL AND document NOT IN absent
+            GROUP BY target, method ORDER BY target, avg(gap) DESC"""
         with RunFolder.reading(self.path) as folder:
             return [Average.of(row) for row in folder.database.all(query)]
 
     def failures(self) -> list[Failure]:
         query = """SELECT id, method, error FROM results INDEXED BY progress JOIN documents ON document = number
-            WHERE error NOT NULL ORDER BY number"""
+            WHERE error NOT NULL AND number NOT IN absent ORDER BY number"""
         with RunFolder.reading(self.path) as folder:
             return [Failure.of(row) for row in folder.database.all(query)]
 
@@ -89,7 +93,8 @@ class Run:
     def export(self, path: str | os.PathLike[str], per: Per = "document") -> None:
         """To CSV, JSONL or Parquet, by the file's name."""
         with RunFolder.reading(self.path) as folder:
-            write(Path(path), *table(folder, per))
+            inside = Path(path).resolve().is_relative_to(self.path.resolve())
+            write(Path(path), *table(folder, per), private=inside)
 
     def to_dataframe(self, per: Per = "document") -> "pandas.DataFrame":
         with RunFolder.reading(self.path) as folder:

@@ -59,21 +59,21 @@ def find_entrants(model: Model | None, methods: Sequence[MethodName], settings: 
 def _stored_name(name: str, explainer: Explainer) -> str:
     """Under its signature, a method with edited files or changed code is a new one, and no conflict."""
     changed_code = revised(explainer.versions())
-    return f"{name} #{digest(explainer.signature() | changed_code)[:6]}" if explainer.files or changed_code else name
+    # Stored names lack the endpoint. Another one is a conflict, as in any run.
+    signature = {key: value for key, value in explainer.signature().items() if key != "endpoint"}
+    return f"{name} #{digest(signature | changed_code)[:6]}" if explainer.files or changed_code else name
 
 
 def compare_entrants(job: Job, entrants: Sequence[Entrant], source: Source, out: Path) -> Comparison:
     before, metric = Run(out).usd, job.settings[ComparisonOptions].metric
     with read_input(source, job.settings) as intake:
         done = run_job(job, intake, out)
-        ids = {document.id for document in intake}  # the folder may hold others from an earlier call
     tallies = [_Tally(entrant, metric) for entrant in entrants]
     with RunFolder.reading(done.path) as folder:
         for document, group in groupby(folder.outcomes(), key=lambda pair: pair[0]):
-            if document.id in ids:
-                results = {outcome.method: outcome.explanation for _, outcome in group}
-                for tally in tallies:
-                    tally.add(document.id, [results.get(explainer.name) for explainer in tally.side.repeats])
+            results = {outcome.method: outcome.explanation for _, outcome in group}
+            for tally in tallies:
+                tally.add(document.id, [results.get(explainer.name) for explainer in tally.side.repeats])
     standings = tuple(tally.against(tallies[0]) for tally in tallies)
     return Comparison(metric=metric, standings=standings, usd=done.usd - before, input=done.input)
 

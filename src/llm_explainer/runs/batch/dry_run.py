@@ -33,7 +33,7 @@ def forecast(job: Job, source: Source, out: Path | None) -> Forecast:
         prepared = resources.enter_context(prepare(job, intake, folder, nothing))
         lengths, waiting = [], []
         for document in intake:
-            finished = folder.finished_methods(folder.check_text(document)) if folder else set()
+            finished = folder.finished_methods(document.id) if folder else set()
             lengths.append(len(document.text) + len(document.pair or ""))
             waiting.append([explainer.name not in finished for explainer in prepared.explainers])
         forecaster = _Forecaster(prepared, intake, np.array(lengths))
@@ -41,7 +41,7 @@ def forecast(job: Job, source: Source, out: Path | None) -> Forecast:
             forecaster.of(explainer, np.flatnonzero(waits))
             for explainer, waits in zip(prepared.explainers, np.array(waiting).T, strict=True)
         ]
-    return Forecast(**dict(intake.report), methods=tuple(forecasts))
+    return Forecast(**dict(prepared.input), methods=tuple(forecasts))
 
 
 class _Forecaster:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from llm_explainer.classifiers.loading import Model, classifier_loader
 from llm_explainer.core.classifier import Classifier
+from llm_explainer.core.errors import InputError
 from llm_explainer.core.options import MethodOptions, Settings
 from llm_explainer.core.progress import ProgressOptions
 from llm_explainer.core.target import TargetOptions
@@ -15,11 +16,11 @@ from llm_explainer.metering.cache import Cache
 from llm_explainer.metering.ledger import Ledger
 from llm_explainer.metering.meter import Meter, MeterOptions
 from llm_explainer.metering.pacing import Pace
-from llm_explainer.runs.batch import facts, sampling
+from llm_explainer.runs.batch import facts, fingerprint, sampling
 from llm_explainer.runs.batch.probing import ProbeFactory
 from llm_explainer.runs.cluster import connect_cluster
 from llm_explainer.runs.folder import RunFolder
-from llm_explainer.runs.intake import Intake
+from llm_explainer.runs.intake import InputReport, Intake
 from llm_explainer.runs.labels import LabelMap
 from llm_explainer.runs.options import CONVERSATIONS_AT_ONCE, BatchOptions, InputOptions
 
@@ -42,12 +43,13 @@ class Prepared:
     classifier: Classifier
     probes: ProbeFactory
     facts: facts.Facts  # for the folder to store
+    input: InputReport
     concurrency: int
 
 
 @contextmanager
 def prepare(job: Job, intake: Intake, folder: RunFolder | None, ledger: Ledger) -> Iterator[Prepared]:
-    """It also narrows `intake` to any sample, and maps its labels to the classifier's."""
+    """It also narrows `intake` to any sample, maps its labels to the classifier's, and matches it to the folder."""
     settings, batch, explainers = job.settings, job.settings[BatchOptions], list(job.explainers)
     waits = any(explainer.waits_for_server for explainer in explainers)
     concurrency = batch.concurrency or (CONVERSATIONS_AT_ONCE if waits else 1)
@@ -57,7 +59,7 @@ def prepare(job: Job, intake: Intake, folder: RunFolder | None, ledger: Ledger) 
         load = classifier_loader(job.model, settings)
         classifier: Classifier
         if batch.scheduler:
-            classifier = resources.enter_context(connect_cluster(batch.scheduler, load, meter.pace.stop))
+            classifier = resources.enter_context(connect_cluster(batch.scheduler, job.model, load, meter.pace.stop))
         else:
             classifier = load().for_threads() if concurrency > 1 else load()
 
@@ -69,20 +71,42 @@ def prepare(job: Job, intake: Intake, folder: RunFolder | None, ledger: Ledger) 
         for explainer in explainers:
             explainer.check(probes.info)
         wanted = facts.facts_of(probes, explainers, settings)
+        reading = facts.checked_reading(stored, intake, settings[InputOptions], folder)
         if folder and stored:
             facts.check_same_options(stored, wanted, settings.defaults, folder)
-            facts.check_same_answers(probes, classifier, stored[facts.FINGERPRINT_SAMPLES], folder)
-        else:
-            wanted[facts.FINGERPRINT_SAMPLES] = facts.fingerprint_samples(probes, classifier, intake)
+            fingerprint.check_same_answers(probes, classifier, folder)
+        sample = _narrow_to_sample(intake, probes, classifier, settings, stored.get("sample"))
+        intake.map_labels(LabelMap(probes.info, probes.target, settings[InputOptions].label_map or {}))
+        report = intake.report
+        if folder:
+            report = _match(intake, folder)
+            facts.check_same_versions(stored, wanted, explainers, folder)
         # Stored facts stay as they are, because they describe results that exist.
         new = {name: fact for name, fact in wanted.items() if name not in stored}
-        if batch.sample:
-            seed, progress = settings[MethodOptions].seed, settings[ProgressOptions].progress
-            new["sample"] = sampling.draw(
-                intake, probes, classifier, batch.sample, seed, stored.get("sample"), progress
-            )
-            intake.keep_only(new["sample"]["ids"], new["sample"]["notes"])
-        if folder:
-            facts.check_same_versions(stored, wanted, explainers, intake, folder)
-        intake.map_labels(LabelMap(probes.info, probes.target, settings[InputOptions].label_map or {}))
-        yield Prepared(settings, explainers, meter, classifier, probes, new, concurrency)
+        new |= {"reading": reading, "sample": sample}
+        yield Prepared(settings, explainers, meter, classifier, probes, new, report, concurrency)
+
+
+def _narrow_to_sample(
+    intake: Intake, probes: ProbeFactory, classifier: Classifier, settings: Settings, stored: facts.Facts | None
+) -> facts.Facts | None:
+    if not (size := settings[BatchOptions].sample):
+        return None
+    seed, progress = settings[MethodOptions].seed, settings[ProgressOptions].progress
+    sample = sampling.draw(intake, probes, classifier, size, seed, stored, progress)
+    intake.keep_only(sample["ids"], sample["notes"])
+    return sample
+
+
+def _match(intake: Intake, folder: RunFolder) -> InputReport:
+    overlap, report = folder.match(intake), intake.report
+    if overlap.edited is not None:
+        raise InputError(
+            f"the text of document {overlap.edited!r} is not the one explained in {folder.path}; "
+            "give it another id, or use another --out"
+        )
+    note = (
+        f"Explained earlier, but not in this input: {overlap.gone:,}. Reports and exports leave those documents out; "
+        "the folder keeps their results, which return with them."
+    )
+    return report.model_copy(update={"notes": (*report.notes, note)}) if overlap.gone else report

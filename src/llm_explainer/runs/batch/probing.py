@@ -46,7 +46,10 @@ class ProbeFactory:
         if classifier_identity(example.classifier) != classifier_identity(self.info):
             kind = Unavailable if self.info.fingerprint else InputError
             raise kind(f"{self.info.name} is not the classifier that this run began with, or changed its labels")
-        return Probe.for_target(classifier, example, self.target, self.options.threshold)
+        probe = Probe.for_target(classifier, example, self.target, self.options.threshold)
+        if not self.info.fingerprint:
+            probe.original()  # alone, as a resumed run will ask it, since an answer can vary with its batch
+        return probe
 
 
 def classifier_identity(info: ClassifierInfo) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from llm_explainer.core.progress import ProgressOptions
 from llm_explainer.inference.openmp import release_helpers
 from llm_explainer.metering.ledger import Ledger
 from llm_explainer.metering.meter import MeterOptions
+from llm_explainer.runs.batch.fingerprint import add_samples
 from llm_explainer.runs.batch.preparation import Job, Prepared, prepare
 from llm_explainer.runs.batch.worker import Worker
 from llm_explainer.runs.cluster import Cluster
@@ -45,14 +46,16 @@ def run_job(job: Job, intake: Intake, out: Path) -> Finished:
         closing(Ledger(cap or 0, refusal=refusal, folder=out)) as ledger,
         prepare(job, intake, folder, ledger) as prepared,
     ):
-        folder.extend(prepared.facts | {"about": {"classifier": prepared.probes.info.name}}, intake)
+        folder.adopt(prepared.facts | {"about": {"classifier": prepared.probes.info.name}})
+        total = folder.count_waiting([explainer.name for explainer in prepared.explainers])
+        add_samples(prepared.probes, prepared.classifier, folder, total)
         worker = Worker(prepared, folder)
-        _work(prepared, folder, ledger, worker)
-    return Finished(out, intake.report, worker.done, worker.failures)
+        _work(prepared, total, ledger, worker)
+    return Finished(out, prepared.input, worker.done, worker.failures)
 
 
-def _work(prepared: Prepared, folder: RunFolder, ledger: Ledger, worker: Worker) -> None:
-    total, stop = folder.count_waiting([explainer.name for explainer in prepared.explainers]), prepared.meter.pace.stop
+def _work(prepared: Prepared, total: int, ledger: Ledger, worker: Worker) -> None:
+    stop = prepared.meter.pace.stop
     on_status, cap = prepared.settings[BatchOptions].on_status, prepared.settings[MeterOptions].max_cost
 
     def tick() -> None:

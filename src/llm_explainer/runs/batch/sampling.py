@@ -10,7 +10,7 @@ from llm_explainer.core.errors import ExplainerError, InputError, reraise_if_fat
 from llm_explainer.core.progress import Progress
 from llm_explainer.core.records import digest
 from llm_explainer.runs.batch.probing import ProbeFactory
-from llm_explainer.runs.cluster import Cluster
+from llm_explainer.runs.cluster import perform
 from llm_explainer.runs.intake import Document, Intake
 
 BINS = 10
@@ -34,8 +34,7 @@ def draw(
     wanted, ids, seen, unreadable = quota.copy(), [], 0, 0
     # In a seeded order the first of each bin are a random sample of it, so we can stop when all are full.
     for documents in intake.shuffled(seed, _AT_A_TIME):
-        task = partial(_bins, probes, documents)
-        bins = classifier.perform(task) if isinstance(classifier, Cluster) else task(classifier)
+        bins = perform(classifier, partial(_bins, probes, documents))
         for document, number in zip(documents, bins, strict=True):
             unreadable += number is None
             if number is not None and wanted[document.group, number]:

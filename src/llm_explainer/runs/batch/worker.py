@@ -54,7 +54,7 @@ class Worker:
 
     def __call__(self, place: int) -> None:
         number, document = self._folder.queued(place)
-        finished = self._folder.finished_methods(number)
+        finished = self._folder.finished_methods(document.id)
         waiting = [explainer for explainer in self._prepared.explainers if explainer.name not in finished]
         probe = None
         with self._prepared.meter.opened():
