@@ -38,6 +38,7 @@ def first_versions(monkeypatch):
     """Each test starts as the first release did, and then raises a version."""
     for owner, name in VERSIONED:
         monkeypatch.setattr(owner, name, 1)
+    monkeypatch.setattr("llm_explainer.classifiers.segmentation.UNITS_VERSION", 1)
 
 
 @pytest.fixture
@@ -150,8 +151,6 @@ def test_format_1_rebuilds_nothing_that_was_not_recorded(format_1):
 @pytest.fixture(params=["made now", "of 0.2.0"])
 def folder(request, tmp_path, remote):
     """A finished run of `grounded` and `shap`, and a function that repeats its call with more texts."""
-    monkeypatch.setattr(scorer, "VERSION", 1)
-    monkeypatch.setattr("llm_explainer.classifiers.segmentation.UNITS_VERSION", 1)
     call = json.loads((RELEASE / "expected.json").read_text())["call"]
     options = call["llm"] | {"base_url": remote["base_url"], "max_cost": 1}
 

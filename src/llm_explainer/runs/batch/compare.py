@@ -12,16 +12,17 @@ from llm_explainer.core.errors import InputError
 from llm_explainer.core.explanation import Explanation
 from llm_explainer.core.options import Settings
 from llm_explainer.core.records import digest
-from llm_explainer.core.versions import revised
+from llm_explainer.core.versions import Versions, revised
 from llm_explainer.explainers.explainer import Explainer
 from llm_explainer.explainers.registry import MethodName, find_explainer, find_explainers
 from llm_explainer.faithfulness.scorer import ScoringOptions
 from llm_explainer.faithfulness.statistics import interval_of
 from llm_explainer.llm.options import LLMOptions
+from llm_explainer.runs.batch import facts
 from llm_explainer.runs.batch.preparation import Job
 from llm_explainer.runs.batch.runner import read_input, run_job
 from llm_explainer.runs.comparison import Comparison, Move, Standing
-from llm_explainer.runs.folder import RunFolder
+from llm_explainer.runs.folder import RUN_FILE, RunFolder
 from llm_explainer.runs.options import ComparisonOptions, Metric
 from llm_explainer.runs.readers.sources import Source
 from llm_explainer.runs.stored import Run
@@ -48,7 +49,7 @@ def find_entrants(model: Model | None, methods: Sequence[MethodName], settings: 
             numbers = range(shared.repeat, shared.repeat + options.repeats)
             repeats = [find_explainer(method.name, settings.changed(llm=llm, repeat=number)) for number in numbers]
             for explainer in repeats:
-                explainer.name = _stored_name(name, explainer)
+                explainer.name = _stored_name(name, explainer, explainer.versions())
             entrants[name] = Entrant(name, list({explainer.name: explainer for explainer in repeats}.values()))
     if len(entrants) < 2:
         raise InputError("a comparison needs two different methods or LLMs: --method A,B or --llm X,Y")
@@ -56,16 +57,31 @@ def find_entrants(model: Model | None, methods: Sequence[MethodName], settings: 
     return Job(model, explainers, settings.with_defaults(normalise=False)), list(entrants.values())
 
 
-def _stored_name(name: str, explainer: Explainer) -> str:
+def _stored_name(name: str, explainer: Explainer, versions: Versions) -> str:
     """Under its signature, a method with edited files or changed code is a new one, and no conflict."""
-    changed_code = revised(explainer.versions())
+    changed_code = revised(versions)
     # Stored names lack the endpoint. Another one is a conflict, as in any run.
     signature = {key: value for key, value in explainer.signature().items() if key != "endpoint"}
     return f"{name} #{digest(signature | changed_code)[:6]}" if explainer.files or changed_code else name
 
 
+def _keep_older_names(entrants: Sequence[Entrant], out: Path) -> None:
+    """A folder that this release cannot add to is compared as it stands, so its finished command still works."""
+    with RunFolder.reading(out) as folder:
+        stored = facts.binding_facts(folder)
+    if facts.takes_scored_results(stored):
+        return
+    versions = [fact.get("versions", {}) for name, fact in stored.items() if name.startswith("method ")]
+    for entrant in entrants:
+        for explainer in entrant.repeats:
+            names = (_stored_name(entrant.name, explainer, each) for each in reversed(versions))
+            explainer.name = next((name for name in names if f"method {name}" in stored), explainer.name)
+
+
 def compare_entrants(job: Job, entrants: Sequence[Entrant], source: Source, out: Path) -> Comparison:
     before, metric = Run(out).usd, job.settings[ComparisonOptions].metric
+    if (out / RUN_FILE).exists():
+        _keep_older_names(entrants, out)
     with read_input(source, job.settings) as intake:
         done = run_job(job, intake, out)
     tallies = [_Tally(entrant, metric) for entrant in entrants]

@@ -6,6 +6,7 @@ from typing import Any
 from llm_explainer.classifiers import segmentation
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.options import Settings
+from llm_explainer.core.versions import Versions
 from llm_explainer.explainers.explainer import Explainer
 from llm_explainer.faithfulness import scorer
 from llm_explainer.faithfulness.scorer import ScoringOptions
@@ -20,12 +21,19 @@ Facts = dict[str, Any]
 def facts_of(probes: ProbeFactory, explainers: Sequence[Explainer], settings: Settings) -> Facts:
     scoring, target = settings[ScoringOptions], None if probes.target is None else probes.info.labels[probes.target]
     shared = probes.options.model_dump() | {"unit": probes.unit, "target": target} | scoring.model_dump()
-    versions = {"units": segmentation.UNITS_VERSION} | ({"scorer": scorer.VERSION} if scoring.score else {})
     return {
         "classifier": classifier_identity(probes.info),
-        "settings": shared | {"versions": versions},
+        "settings": shared | {"versions": _shared_versions(scored=scoring.score)},
         **{f"method {each.name}": each.signature() | {"versions": each.versions()} for each in explainers},
     }
+
+
+def _shared_versions(*, scored: bool) -> Versions:
+    return {"units": segmentation.UNITS_VERSION} | ({"scorer": scorer.VERSION} if scored else {})
+
+
+def takes_scored_results(stored: Facts) -> bool:
+    return not _version_change(stored, {"settings": {"versions": _shared_versions(scored=True)}}, "settings")
 
 
 def binding_facts(folder: RunFolder | None) -> Facts:
