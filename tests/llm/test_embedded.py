@@ -1,5 +1,7 @@
 import pytest
 import tiny
+import torch
+import transformers as hf
 
 from llm_explainer import explain
 from llm_explainer.core.chat import GenerateConfig, Message, Request, Tool
@@ -9,6 +11,7 @@ from llm_explainer.explainers.schemes.steps.attribute import ScoreList
 from llm_explainer.explainers.schemes.steps.messages import Prose
 from llm_explainer.llm import options
 from llm_explainer.llm.embedded import EmbeddedModel
+from llm_explainer.llm.prompt_reader import PromptReader
 
 
 def request_of(*texts, max_tokens=400):
@@ -45,6 +48,52 @@ def test_the_shared_prefix_is_read_once_and_changes_no_reply(model, tiny_llm):
     reused = model.complete(branch, ScoreList([1, 2]))
     assert sum(read) < model.count(branch) / 2
     assert reused == EmbeddedModel(model.name, "cpu", "state").complete(branch, ScoreList([1, 2]))
+
+
+LINEAR = {f"linear_{name}": 8 for name in ("key_head_dim", "value_head_dim")}
+LINEAR |= {"linear_num_key_heads": 2, "linear_num_value_heads": 2}
+LAYERS = {
+    "lfm2": {"layer_types": ["conv", "full_attention"]},
+    "qwen3_5_text": {"layer_types": ["linear_attention", "full_attention"], "head_dim": 8, **LINEAR},
+    "gemma3_text": {"layer_types": ["sliding_attention", "full_attention"], "head_dim": 8, "sliding_window": 8},
+}
+
+
+@pytest.fixture(params=LAYERS)
+def mixed(request, tiny_llm, tmp_path):
+    """A random model whose layers are of two kinds, saved with the tiny LLM's tokenizer."""
+    tokenizer = hf.AutoTokenizer.from_pretrained(tiny_llm.partition(":")[2])
+    sizes = {"vocab_size": len(tokenizer), "intermediate_size": 32, "num_key_value_heads": 2, **tiny.SIZE}
+    torch.manual_seed(0)
+    model = hf.AutoModelForCausalLM.from_config(
+        hf.AutoConfig.for_model(request.param, **sizes, **LAYERS[request.param])
+    )
+    for part in (model, tokenizer):
+        part.save_pretrained(tmp_path / "mixed")
+    return model.eval()
+
+
+@torch.inference_mode()
+def test_a_hybrid_model_gives_the_logits_of_a_fresh_reading_wherever_prompts_part(mixed):
+    reader, history = PromptReader(mixed), [n % 200 for n in range(600)]
+    prompts = [
+        history,
+        [*history, 7],
+        [*history, 7, 8, 9],
+        [*history, 5, 6],
+        [*history, 4],
+        history[:30],
+        [3, 4],
+        [3, 4],
+    ]
+    for ids in prompts:
+        assert reader.next_logits(ids) == pytest.approx(mixed(torch.tensor([ids])).logits[0, -1].numpy(), abs=1e-3)
+
+
+@pytest.mark.parametrize("method", ["grounded", "paper-token"])
+def test_a_hybrid_model_finishes_both_kinds_of_scheme(mixed, tmp_path, method):
+    result = explain("good film", tiny.sentiment, method, llm=f"embedded:{tmp_path / 'mixed'}", score=False)
+    assert (result.conversation.faults, result.signs.missing) == ({}, 0)
 
 
 def test_a_text_cannot_close_its_turn(model):

@@ -1,4 +1,4 @@
-"""Greedy decoding that llguidance holds to a grammar, reusing what the last prompt shares with this one."""
+"""Greedy decoding that llguidance holds to a grammar."""
 
 from contextlib import nullcontext, suppress
 from typing import Any
@@ -7,15 +7,14 @@ import llguidance
 import llguidance.hf
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, DynamicCache
+from transformers import AutoModelForCausalLM
 
-from llm_explainer.core.chat import Pieces, shared_length
+from llm_explainer.core.chat import Pieces
 from llm_explainer.core.errors import LLMError
 from llm_explainer.inference.dense import DenseLayers
 from llm_explainer.inference.heap import trim_now_and_then
 from llm_explainer.inference.pretrained import choose_device, loading
-
-_TOKENS_PER_READ = 512  # bounds the memory that reading a long prompt takes
+from llm_explainer.llm.prompt_reader import PromptReader
 
 
 class Decoder:
@@ -27,8 +26,7 @@ class Decoder:
             self._vocabulary = llguidance.hf.from_tokenizer(tokenizer)
         self._model = model.to(place).eval()
         self._layers = DenseLayers(model, torch.float32) if place.type == "cpu" else None
-        self._cache = DynamicCache()
-        self._read: list[int] = []
+        self._reader = PromptReader(self._model)
 
     def write(self, prompt: list[int], pieces: Pieces, max_tokens: int) -> tuple[str, int, bool]:
         """The reply, its length in tokens, and whether it ended within `max_tokens`."""
@@ -55,20 +53,9 @@ class Decoder:
             chosen = matcher.compute_ff_tokens()
             if not chosen:
                 allowed = np.flatnonzero(np.frombuffer(matcher.compute_logit_bias(), dtype=np.uint8))
-                best = self._next_logits(ids)[allowed].argmax() if len(allowed) > 1 else 0
+                best = self._reader.next_logits(ids)[allowed].argmax() if len(allowed) > 1 else 0
                 chosen = [int(allowed[best])]
             if not matcher.consume_tokens(chosen):
                 raise LLMError(f"constrained decoding failed: {matcher.get_error().splitlines()[0]}")
             ids += chosen
         return matcher.is_accepting() and len(ids) <= end
-
-    def _next_logits(self, ids: list[int]) -> Any:
-        shared = shared_length(self._read, ids[:-1])
-        if surplus := len(self._read) - shared:
-            self._cache.crop(-surplus)
-        # If a pass is interrupted, the layers no longer agree, so the next call must start afresh.
-        cache, self._cache, self._read = self._cache, DynamicCache(), []
-        for chunk in torch.tensor([ids[shared:]], device=self._model.device).split(_TOKENS_PER_READ, dim=1):
-            logits = self._model(chunk, cache=cache, use_cache=True, logits_to_keep=1).logits
-        self._cache, self._read = cache, list(ids)
-        return logits[0, -1].float().cpu().numpy()
