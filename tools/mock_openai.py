@@ -1,6 +1,7 @@
 """A Chat Completions server on loopback that plays a careful explainer by arithmetic. It is no language model.
 
 It rejects the requests that OpenAI would reject, keeps a bill, and can be told to misbehave.
+mock_providers.py has the ways in which real providers do.
 """
 
 import functools
@@ -22,6 +23,9 @@ class Response:
     status: int = 200
     headers: dict = field(default_factory=dict)
     hang_up: bool = False
+    thinking: int = 0  # tokens that are billed as output, beyond the message
+    thinking_shows_in: str = "details"  # of the usage; or only in its "completion" tokens, or only in its "total"
+    read: dict | None = None  # the request as it is billed, if part of it was dropped
 
 
 def error(status, message="no", code=None, **headers):
@@ -59,11 +63,11 @@ def hypotheses(*stated):
     return completion(calls=[json.dumps({"hypotheses": stated})])
 
 
-def _on_the_evidence(texts):
+def _on_the_evidence(texts, opening):
     """As many hypotheses as a round allows, each of three of the phrases that the search found, with a rewrite."""
-    found = re.findall(r'^(".*") (supports|opposes|does nothing), effect', texts[1], re.M)
+    found = re.findall(r'^(".*") (supports|opposes|does nothing), effect', opening, re.M)
     if not found:
-        words = re.findall(r"\w+", " ".join(map(json.loads, re.findall(r"^Text: (.*)$", texts[1], re.M))))
+        words = re.findall(r"\w+", " ".join(map(json.loads, re.findall(r"^Text: (.*)$", opening, re.M))))
         found = [(json.dumps(word), "supports") for word in words[:1] or ["the"]]
     generator, stated = random.Random(len(texts)), []
     for _ in range(6):
@@ -78,25 +82,36 @@ def _on_the_evidence(texts):
 def careful_reply(body):
     """What the paper hoped for: new masks in each round, and each unit's fall in probability as its score."""
     texts = [message["content"] for message in body["messages"]]
-    if "hypotheses" in json.dumps(body.get("tools")):
-        return _on_the_evidence(texts)
-    if "clauses" in json.dumps(body.get("response_format")):
+    opening = next(message["content"] for message in body["messages"] if message["role"] == "user")
+    if "Reply with its arguments" in texts[-1]:  # a call as plain JSON
+        response = _call(texts, opening, "A search found" in opening)
+        return completion(response.body["choices"][0]["message"]["tool_calls"][0]["function"]["arguments"])
+    if "tools" in body and body.get("tool_choice") != "none":
+        return _call(texts, opening, "hypotheses" in json.dumps(body["tools"]))
+    if '"clauses"' in json.dumps(body.get("response_format")) + texts[-1]:
         count = len(re.findall(r'\d+:"', texts[0]))
         return completion(json.dumps({"clauses": list(range(0, count, 6)), "phrases": list(range(0, count, 2))}))
-    opening = next(message["content"] for message in body["messages"] if message["role"] == "user")
-    count = int(re.search(r"Number of \w+: (\d+)", opening)[1])
-    results = "\n".join(m["content"] for m in body["messages"] if m["role"] == "tool")
-    tried = {tuple(json.loads(mask)): float(p) for mask, p in re.findall(r"^(\[[\d,]+\]) \[.*\] (\S+)$", results, re.M)}
-    if "response_format" in body:
-        original = float(re.search(r"Probability of .*: (\S+)", opening)[1])
-        if listed := re.search(r"\[[\d,]+\]", texts[-1]):
-            wanted = json.loads(listed[0])
-        else:
-            first, last = map(int, re.findall(r"index (\d+)", texts[-1]))
-            wanted = range(first, last + 1)
-        return scores((index, round(original - tried.get((index,), original), 4)) for index in wanted)
-    if body.get("tool_choice") != "required":
+    if "response_format" not in body and '"attributions"' not in texts[-1]:
         return completion("Importance is the fall in the positive probability when a token is masked. " * 5)
+    original, tried = float(re.search(r"Probability of .*: (\S+)", opening)[1]), _tried(texts)
+    if listed := re.search(r"\[[\d,]+\]", texts[-1]):
+        wanted = json.loads(listed[0])
+    else:
+        first, last = map(int, re.findall(r"index (\d+)", texts[-1]))
+        wanted = range(first, last + 1)
+    return scores((index, round(original - tried.get((index,), original), 4)) for index in wanted)
+
+
+def _tried(texts):
+    """The probability under each mask so far."""
+    results = re.findall(r"^(\[[\d,]+\]) \[.*\] (\S+)$", "\n".join(texts), re.M)
+    return {tuple(json.loads(mask)): float(probability) for mask, probability in results}
+
+
+def _call(texts, opening, states_hypotheses):
+    if states_hypotheses:
+        return _on_the_evidence(texts, opening)
+    count, tried = int(re.search(r"Number of \w+: (\d+)", opening)[1]), _tried(texts)
     if "alone" in texts[-1]:
         return completion(calls=[[[index] for index in range(count) if (index,) not in tried]])
     generator, masks = random.Random(len(tried)), {}
@@ -166,13 +181,13 @@ class MockOpenAI:
         planned = planned or self.behaviour
         response = planned(body) if callable(planned) else planned
         if isinstance(response.body, dict) and response.body.get("choices"):
-            response.body.setdefault("usage", self._charge(body, response.body["choices"][0]["message"]))
+            response.body.setdefault("usage", self._charge(response.read or body, response))
         return response
 
-    def _charge(self, body, reply):
+    def _charge(self, body, response):
         """OpenAI's prompt cache: a prefix seen before, from 1,024 tokens in steps of 128, costs half."""
         prefix = json.dumps([body.get("tools"), body.get("response_format")])
-        read, cached, written = self._count(prefix), 0, self._count(_written(reply))
+        read, cached, written = self._count(prefix), 0, self._count(_written(response.body["choices"][0]["message"]))
         with self._lock:
             for message in body["messages"]:
                 read += self._count(_written(message)) + 3
@@ -182,8 +197,16 @@ class MockOpenAI:
                     self._prefixes.add(prefix)
             self.input_tokens += read
             self.cached_tokens += cached
-            self.output_tokens += written
-        return {"prompt_tokens": read, "completion_tokens": written, "prompt_tokens_details": {"cached_tokens": cached}}
+            self.output_tokens += written + response.thinking
+        return {
+            "prompt_tokens": read,
+            "completion_tokens": written + (0 if response.thinking_shows_in == "total" else response.thinking),
+            "total_tokens": read + written + response.thinking,
+            "prompt_tokens_details": {"cached_tokens": cached},
+            "completion_tokens_details": {
+                "reasoning_tokens": response.thinking if response.thinking_shows_in == "details" else 0
+            },
+        }
 
 
 class _Server(ThreadingHTTPServer):

@@ -42,7 +42,8 @@ def test_copy_list_and_check(cli, bench, server):
     code, out, _ = cli("schemes", "check", "mine")
     assert code == 0
     assert all(
-        part in " ".join(out.split()) for part in ("There are 11. [red]", "14 requests", "would cost about $0.1")
+        part in " ".join(out.split())
+        for part in ("There are 11. [red]", "14 requests", "gpt-6-luna would cost about $0.00")
     )
     edit("mine/v2/define.j2", "{% if criteria %}{{ critera }}{% endif %}")
     assert "define.j2: 'critera' is undefined" in cli("schemes", "check", "mine")[2]

@@ -7,6 +7,7 @@ from email.utils import formatdate
 import httpx2
 import pytest
 from mock_openai import MODEL, Response, careful_reply, completion, error
+from mock_providers import BILLING, MALFORMED, TOO_LARGE
 
 from llm_explainer.core.errors import AccountError, InputError, LLMError
 from llm_explainer.metering.retry import ATTEMPTS, LONGEST_WAIT
@@ -69,11 +70,7 @@ def test_an_unknown_model_needs_a_price_and_a_context_or_a_profile(converse, ser
     [
         *(error(status) for status in (408, 409, 429, 500, 502, 503)),
         Response(hang_up=True),
-        Response(b"<html>hello</html>", headers={"content-type": "text/html"}),
-        Response({}),
-        Response({"error": {"message": "late"}}),
-        Response(b""),
-        Response(b'{"choices": [{"mess'),
+        *MALFORMED.values(),
         lambda body: time.sleep(1) or error(500),
     ],
 )
@@ -104,16 +101,16 @@ def test_the_servers_wait_is_honoured_up_to_a_ceiling(converse, server, waits):
     assert 0 < waits[4] <= 30
 
 
-BILLING = ["insufficient_quota", "credit_balance_exhausted", "organization_spend_limit_exceeded"]
-BILLING += ["project_spend_limit_exceeded", "organization_usage_limit_exceeded"]
-
-
 @pytest.mark.parametrize(
     ("failure", "kind", "cause"),
     [
-        *((error(429, code=code), AccountError, "quota") for code in BILLING),
-        (error(429, "Request too large for gpt-4o", "rate_limit_exceeded"), LLMError, "per-minute token limit"),
+        *((failure, AccountError, "quota") for failure in BILLING),
+        (TOO_LARGE, LLMError, "per-minute token limit"),
         (error(400, "Unsupported parameter"), LLMError, "Unsupported parameter"),
+        (error(400, "API key not valid."), AccountError, "rejected the key"),
+        (error(400, "Your credit balance is too low"), AccountError, "quota"),
+        (error(400, "maximum context length is 4096; lower 'max_completion_tokens'"), LLMError, "--context TOKENS"),
+        (error(400, "max_completion_tokens is too large: 1000"), LLMError, "max_output = TOKENS"),
         (error(401), AccountError, "none was sent"),
         (error(404), LLMError, "announced to retire on 2027-01-14"),
         (Response(b"", 307, {"location": "/elsewhere"}), LLMError, "HTTP 307"),

@@ -47,7 +47,8 @@ def test_the_requests_follow_the_five_steps(converse, server, planted, method):
         assert len(batch["messages"]) == len(redefine["messages"]) + 2
         assert batch["response_format"]["json_schema"]["strict"] is True
     for request in server.requests:
-        assert request["temperature"] == request["presence_penalty"] == request["frequency_penalty"] == 0
+        assert request["temperature"] == 0
+        assert not request.keys() & {"presence_penalty", "frequency_penalty"}  # 0 is their default
         assert request["tools"] == define["tools"]
         assert 0 < request["max_completion_tokens"] < 2000
 

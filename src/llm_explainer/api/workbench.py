@@ -17,7 +17,7 @@ from llm_explainer.metering.ledger import Ledger
 from llm_explainer.metering.meter import Meter
 
 SAMPLE_TEXT = "The plot is thin, but the acting is wonderful."
-PRICED_AS = "gpt-4o-2024-11-20"
+PRICED_AS = "gpt-6-luna"
 
 
 def _scheme(name: MethodName) -> Scheme:

@@ -47,7 +47,7 @@ def copy(name: str, folder: str) -> None:
 
 @command(_check_flags)
 def check(name: str, **options: Any) -> None:
-    """validate a scheme, and print its prompts and cost (by default at GPT-4o's prices) without spending"""
+    """validate a scheme, and print its prompts and cost (by default at gpt-6-luna's prices) without spending"""
     from llm_explainer.api.workbench import check_scheme
     from llm_explainer.cli.output import show_either
     from llm_explainer.report.workbench import describe_rehearsal

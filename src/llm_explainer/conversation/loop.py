@@ -125,5 +125,12 @@ def _check_whole(reply: Reply, who: str) -> None:
         raise LLMError(f"{who} refused: {' '.join(reply.refusal.split())[:300]}")
     if reply.finish_reason == "content_filter":
         raise LLMError(f"{who} was stopped by the provider's content filter")
+    if reply.finish_reason == "error":
+        raise LLMError(f"{who} broke off with an error at its provider; the same command asks again")
+    if reply.is_cut_off_thinking:
+        raise LLMError(
+            f"{who} was cut off while thinking; use a model that thinks less, or put in its profile "
+            'body = { reasoning_effort = "low" }, or more room, such as thinking = 64_000'
+        )
     if reply.finish_reason == "length":
         raise LLMError(f"{who} was cut off, by the step's max_tokens or by the end of its context")

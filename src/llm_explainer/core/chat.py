@@ -60,7 +60,7 @@ class Request(Record):
 
 
 class Usage(Record):
-    """`cached` and `cache_write` are parts of `input`."""
+    """`cached` and `cache_write` are parts of `input`. Thinking is part of `output`."""
 
     input: int = Field(0, ge=0)
     cached: int = Field(0, ge=0)
@@ -80,6 +80,13 @@ class Reply(Record):
     usd: float = 0.0
     price: float = 0.0  # what it cost when it was new
     cached: bool = False
+    thought: bool = False  # whether the model spent tokens on thinking, which the message leaves out
+    adaptations: tuple[str, ...] = ()  # how the request, or its price, was changed to suit the server
+
+    @property
+    def is_cut_off_thinking(self) -> bool:
+        shown = self.message.shown.lstrip()
+        return self.finish_reason == "length" and (self.thought or not shown or shown.startswith("<think>"))
 
 
 Pieces = Generator[str, str, None]

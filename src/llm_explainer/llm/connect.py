@@ -1,70 +1,100 @@
 """From the user's options to a model whose requests go through the meter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from llm_explainer.core.chat import Reply, ReplyGrammar, Request
 from llm_explainer.core.errors import InputError, LLMError
+from llm_explainer.llm.adapter import Adapter
+from llm_explainer.llm.catalogue import provider_at
 from llm_explainer.llm.embedded import embedded_model
 from llm_explainer.llm.endpoint import Endpoint
 from llm_explainer.llm.options import FLEX_TIMEOUT, TIMEOUT, LLMOptions
-from llm_explainer.llm.plain_calls import PlainCalls
-from llm_explainer.llm.profiles import FREE, Price, find_profile
-from llm_explainer.llm.provider import Provider
+from llm_explainer.llm.profiles import FREE, find_profile
+from llm_explainer.llm.provider import Provider, fitted
 from llm_explainer.llm.remote import RemoteModel
+from llm_explainer.llm.reply_text import with_bare_json
+from llm_explainer.llm.tariff import Tariff
+from llm_explainer.llm.terms import find_terms
+from llm_explainer.llm.truncation import was_truncated
 from llm_explainer.metering.ledger import Bill
 from llm_explainer.metering.meter import current_meter
 
 
 @dataclass
 class LLM:
+    """A reply is cached under the request as the `provider` words it, however the `adapter` then had to ask."""
+
     name: str
     provider: Provider
-    price: Price
+    tariff: Tariff
     repeat: int
-    max_output: int | None = None
-    tier: str | None = None
+    adapter: Adapter | None = None
     prompt_cache: bool = False  # whether the provider is expected to discount a repeated prefix
-    plain_calls: PlainCalls | None = None  # for a server that may lack tools
+    may_truncate: bool = False  # whether the server could be one that drops what does not fit
 
     def complete(self, request: Request, grammar: ReplyGrammar) -> Reply:
-        asked, request = request, self.fitted(request)
-        if request.config.max_tokens < 1:
-            raise LLMError(f"the conversation has outgrown the {self.provider.context:,} tokens that {self.name} holds")
-        if (reply := self.cached_reply(request)) is None:
-            plain_calls = self.plain_calls
-            reply = plain_calls.complete(self._buy, request, grammar) if plain_calls else self._buy(request, grammar)
-            current_meter().cache.put(self._cache_key(request), reply.model_dump(mode="json"))
+        asked, request = request, fitted(request, self.provider)
+        reply = self.cached_reply(request)
+        if reply is None or self._was_truncated(request, reply):
+            reply = self._fresh_reply(request, grammar)
         current_meter().tape.transcript.append((asked, reply))
         return reply
 
-    def fitted(self, request: Request) -> Request:
-        """The request with its cap lowered to what the model can write and has room for."""
-        room = self.provider.context - self.provider.count(request)
-        cap = min(request.config.max_tokens, room, self.max_output or room)
-        return request.model_copy(update={"config": request.config.model_copy(update={"max_tokens": cap})})
-
     def cached_reply(self, request: Request) -> Reply | None:
-        stored = current_meter().cache.get(self._cache_key(request))
-        return None if stored is None else Reply.model_validate(stored | {"usd": 0.0, "cached": True})
+        if (stored := current_meter().cache.get(self._cache_key(request))) is None:
+            return None
+        reply = Reply.model_validate(stored | {"usd": 0.0, "cached": True})
+        # Earlier releases cached every reply, and as it came.
+        return with_bare_json(reply, request.config.output_schema) if _is_final(reply) else None
 
-    def worst_usd(self, request: Request) -> float:
-        return self.price.worst(self.provider.bound(request), request.config.max_tokens)
+    def worst_usd(self, request: Request, more_input: int = 0) -> float:
+        thinking = self.adapter.model.profile.thinking if self.adapter else 0
+        tokens = min(self.provider.bound(request) + more_input, self.provider.context)
+        return self.tariff.worst(tokens, request.config.max_tokens + thinking)
 
     def _cache_key(self, request: Request) -> tuple[Any, ...]:
         body = self.provider.body(request)
         body.pop("service_tier", None)  # it sets the price, not the answer
         return self.provider.endpoint, body, self.repeat
 
-    def _buy(self, request: Request, grammar: ReplyGrammar) -> Reply:
-        def attempt() -> tuple[Reply, Bill | None]:
-            reply = self.provider.complete(request, grammar)
-            usage, tier = reply.usage, reply.service_tier
-            return reply, Bill(self.price.cost(usage, tier), usage, tier) if usage else None
+    def _fresh_reply(self, request: Request, grammar: ReplyGrammar) -> Reply:
+        adapter, buy = self.adapter, self._buy
+        reply = adapter.complete(buy, request, grammar) if adapter else buy(self.provider, request, grammar)
+        if self.tariff.note:
+            reply = reply.model_copy(update={"adaptations": (*reply.adaptations, self.tariff.note)})
+        if reply.usage and self._was_truncated(request, reply):
+            raise LLMError(
+                f"{self.provider.endpoint} read only {reply.usage.input:,} of the request's about "
+                f"{self.provider.count(request):,} tokens, so it has dropped part of the conversation; give the server "
+                f"a larger context: for Ollama, start it with OLLAMA_CONTEXT_LENGTH={self.provider.context}"
+            )
+        if _is_final(reply):
+            current_meter().cache.put(self._cache_key(request), reply.model_dump(mode="json"))
+        return reply
 
-        tokens = self.provider.count(request) + request.config.max_tokens
-        reply, costs = current_meter().pay(self.name, self.worst_usd(request), attempt, tokens)
+    def _was_truncated(self, request: Request, reply: Reply) -> bool:
+        earlier = current_meter().tape.transcript
+        return self.may_truncate and was_truncated(request, reply, earlier, self.provider.count(request))
+
+    def _buy(self, provider: Provider, request: Request, grammar: ReplyGrammar) -> Reply:
+        if (max_tokens := request.config.max_tokens) < 1:
+            raise LLMError(f"the conversation has outgrown the {provider.context:,} tokens that {self.name} holds")
+
+        def attempt() -> tuple[Reply, Bill | None]:
+            reply = provider.complete(request, grammar)
+            if (usage := reply.usage) is None:
+                return reply, None
+            return reply, Bill(self.tariff.charge(reply, usage, max_tokens), usage, reply.service_tier)
+
+        worst = self.tariff.worst(provider.bound(request), max_tokens)
+        reply, costs = current_meter().pay(self.name, worst, attempt, provider.count(request) + max_tokens)
         return reply.model_copy(update={"usd": sum(costs), "price": costs[-1]})
+
+
+def _is_final(reply: Reply) -> bool:
+    """Asking again could mend the others, so they are not kept."""
+    return reply.finish_reason != "error" and not reply.is_cut_off_thinking
 
 
 def connect(options: LLMOptions) -> LLM:
@@ -73,31 +103,24 @@ def connect(options: LLMOptions) -> LLM:
         return _remote(name, options)
     if options.base_url or options.flex:
         raise InputError(f"{'--flex' if options.flex else '--base-url'} needs --llm, the name of a remote model")
-    return LLM(name, embedded_model(name.partition(":")[2], options.device), FREE, options.repeat)
+    return LLM(name, embedded_model(name.partition(":")[2], options.device), Tariff(FREE), options.repeat)
 
 
 def _remote(name: str, options: LLMOptions) -> LLM:
     where = Endpoint.find(options.base_url, options.api_key_env)
     profile = find_profile(name, options.profiles)
-    price, context = options.price or profile.price, options.context or profile.context
-    if price is None or context is None:
-        needed = {
-            "--price INPUT,OUTPUT (dollars per million tokens; 0 for your own server)": price,
-            "--context TOKENS (how many it holds)": context,
-        }
-        flags = " and ".join(flag for flag, value in needed.items() if value is None)
-        raise InputError(f"there is no full profile of the LLM {name!r}; give {flags}")
-    if options.flex and "flex" not in price.tiers:
-        raise InputError(f"no Flex price is known for {name}; leave out --flex, or give one in a profile")
-    dialect = profile.dialect or ("openai" if where.is_openai else "compatible")
+    tariff, context = find_terms(name, where, profile, options)
     timeout, tier = options.timeout or (FLEX_TIMEOUT if options.flex else TIMEOUT), "flex" if options.flex else None
+    dialect = profile.dialect or ("openai" if where.is_openai else "compatible")
+    model = RemoteModel(name, where, profile.model_copy(update={"dialect": dialect}), context, timeout, tier)
+    # Azure is asked as OpenAI is, whatever a deployment is called. The cache's keys stay those of earlier releases.
+    asked = replace(model, profile=profile.model_copy(update={"dialect": profile.dialect or "openai"}))
     return LLM(
         name,
-        RemoteModel(name, where, profile.model_copy(update={"dialect": dialect}), context, timeout, tier),
-        price,
+        model,
+        tariff,
         options.repeat,
-        profile.max_output,
-        tier,
+        Adapter(asked if where.is_azure else model, keeps_promises=dialect == "openai"),
         prompt_cache=where.is_openai or where.is_azure if profile.prompt_cache is None else profile.prompt_cache,
-        plain_calls=PlainCalls() if dialect == "compatible" else None,
+        may_truncate=dialect == "compatible" and provider_at(where.identity) is None,
     )

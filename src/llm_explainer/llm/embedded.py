@@ -29,6 +29,7 @@ def _loaded(name: str, device: str | None, state: str | None) -> "EmbeddedModel"
 
 class EmbeddedModel:
     effort: Effort = "least"  # its grammars allow no more
+    max_output = None
 
     def __init__(self, name: str, device: str | None, state: str | None) -> None:
         from transformers import AutoConfig, AutoTokenizer
@@ -84,7 +85,10 @@ class EmbeddedModel:
         """The template and the contents are tokenised apart, so that no content can close its own turn."""
         turns = [("system" if m.role == "developer" else m.role, m.content) for m in plain_turns(request)]
         blanks = [{"role": role, "content": f"{_PLACEHOLDER}{n}{_PLACEHOLDER}"} for n, (role, _) in enumerate(turns)]
-        frame = self._tokenizer.apply_chat_template(blanks, tokenize=False, add_generation_prompt=True)
+        # The grammar leaves no room to think, so a template must not open a thinking block.
+        frame = self._tokenizer.apply_chat_template(
+            blanks, tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
         ids: list[int] = []
         for place, part in enumerate(re.split(_PLACEHOLDER, frame)):
             ids += self._encode(turns[int(part)][1], True) if place % 2 else self._encode(part, False)

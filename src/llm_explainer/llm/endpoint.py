@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlsplit
 
 from llm_explainer.core.errors import AccountError, InputError
+from llm_explainer.core.hosts import is_loopback
 
 OPENAI_URL = "https://api.openai.com/v1"
 _USUAL_PORTS = {"http": 80, "https": 443}
@@ -49,7 +50,11 @@ class Endpoint:
 
     @property
     def is_azure(self) -> bool:
-        return str(urlsplit(self.url).hostname).endswith(".azure.com")
+        return str(urlsplit(self.url).hostname).endswith((".azure.com", ".azure.us", ".azure.cn", ".azure-api.net"))
+
+    @property
+    def is_local(self) -> bool:
+        return is_loopback(urlsplit(self.url).hostname)
 
     def key(self) -> str | None:
         if self.key_variable is None:

@@ -1,6 +1,7 @@
 """What a model accepts, holds and costs: data that users can extend."""
 
 from datetime import date
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -41,10 +42,10 @@ class Price(Record):
             reading, writing = reading * self.long_prompt.input, writing * self.long_prompt.output
         return (reading + writing) * self.tiers.get(tier or "default", 1) / 1e6
 
-    def worst(self, input_tokens: int, output_tokens: int) -> float:
+    def worst(self, input_tokens: int, output_tokens: int, tier: str | None = None) -> float:
         """The cost at the dearest rate that can apply to the input."""
         usages = [Usage(input=input_tokens, cache_write=n, output=output_tokens) for n in (0, input_tokens)]
-        return max(self.cost(usage) for usage in usages)
+        return max(self.cost(usage, tier) for usage in usages)
 
 
 FREE = Price(input=0, output=0)
@@ -59,20 +60,32 @@ class Profile(Record):
     encoding_confirmed: bool = True
     sampling: tuple[str, ...] = ("temperature", "presence_penalty", "frequency_penalty")
     body: dict[str, JsonValue] = Field(default_factory=dict)
+    omit: tuple[str, ...] = ()
+    tools: Literal["required", "auto", "json"] = "required"
+    schemas: Literal["enforced", "prompt"] = "enforced"
+    turns: Literal["any", "bridged", "alternating"] = "any"
+    thinking: int = Field(0, ge=0)
     prompt_cache: bool | None = None
     retires: date | None = None
     price: Price | None = None
+
+    def is_called(self, name: str) -> bool:
+        return any(name == alias or fnmatchcase(name, alias) for alias in self.aliases)
 
 
 def find_profile(name: str, own_file: Path | None = None) -> Profile:
     """The user's entry for the model, else ours, else one that knows nothing."""
     usual = user_config_path("llm-explainer") / "llms.toml"
-    files = [own_file, usual if usual.exists() else None, Path(__file__).with_name("profiles.toml")]
-    for file in filter(None, files):
-        profiles = {key: Profile.checked(entry, f"{file}, [{key}]") for key, entry in read_toml(file).items()}
-        if name in profiles:
-            return profiles[name]
-        for profile in profiles.values():
-            if name in profile.aliases:
-                return profile
-    return Profile()
+    for file in filter(None, [own_file, usual if usual.exists() else None]):
+        if found := _entry(name, file):
+            return found
+    return shipped_profile(name)
+
+
+def shipped_profile(name: str) -> Profile:
+    return _entry(name, Path(__file__).with_name("profiles.toml")) or Profile()
+
+
+def _entry(name: str, file: Path) -> Profile | None:
+    profiles = {key: Profile.checked(entry, f"{file}, [{key}]") for key, entry in read_toml(file).items()}
+    return profiles.get(name) or next((each for each in profiles.values() if each.is_called(name)), None)

@@ -16,11 +16,14 @@ class Provider(ChatModel, Protocol):
     def context(self) -> int: ...
 
     @property
+    def max_output(self) -> int | None: ...
+
+    @property
     def effort(self) -> Effort:
         """The most that this model does of what a step allows."""
 
     def body(self, request: Request) -> dict[str, Any]:
-        """Exactly what would be sent."""
+        """All that shapes the reply, for the cache's key."""
 
     def count(self, request: Request) -> int:
         """The request's tokens, as nearly as they can be known."""
@@ -30,3 +33,10 @@ class Provider(ChatModel, Protocol):
 
     def check_ready(self) -> None:
         """Raises if no request could succeed."""
+
+
+def fitted(request: Request, provider: Provider) -> Request:
+    """The request with its cap lowered to what the model can write and has room for."""
+    room = provider.context - provider.count(request)
+    cap = min(request.config.max_tokens, room, provider.max_output or room)
+    return request.model_copy(update={"config": request.config.model_copy(update={"max_tokens": cap})})

@@ -1,7 +1,9 @@
 """OpenAI, or any server that speaks its API, through the OpenAI SDK."""
 
 from contextlib import closing
+from copy import copy
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -10,11 +12,13 @@ from llm_explainer.core.chat import Effort, Reply, ReplyGrammar, Request
 from llm_explainer.core.errors import AccountError, LLMError, Transient, first_line
 from llm_explainer.core.hosts import is_loopback
 from llm_explainer.core.records import digest
+from llm_explainer.llm.catalogue import find_listing, provider_at
 from llm_explainer.llm.endpoint import Endpoint
-from llm_explainer.llm.failures import from_status
+from llm_explainer.llm.failures import NoSuchModel, Unsupported, from_status
 from llm_explainer.llm.profiles import Profile
+from llm_explainer.llm.remedies import Remedy
 from llm_explainer.llm.tokens import TokenCounter
-from llm_explainer.llm.wire import parse_reply, request_body
+from llm_explainer.llm.wire import parse_reply, request_body, trimmed
 
 if TYPE_CHECKING:
     import httpx2
@@ -35,6 +39,7 @@ class RemoteModel:
     timeout: float
     tier: str | None = None
     effort: Effort = "most"
+    remedies: tuple[Remedy, ...] = ()  # those that the profile has been given, in order
 
     def __post_init__(self) -> None:
         self._counter = TokenCounter(self.profile)
@@ -42,6 +47,15 @@ class RemoteModel:
     @property
     def endpoint(self) -> str:
         return self.where.url
+
+    @property
+    def max_output(self) -> int | None:
+        return self.profile.max_output
+
+    def with_remedy(self, remedy: Remedy) -> "RemoteModel":
+        other = copy(self)  # which shares the client
+        other.profile, other.remedies = self.profile.model_copy(update=remedy.changes), (*self.remedies, remedy)
+        return other
 
     def count(self, request: Request) -> int:
         return self._counter.count(request)
@@ -57,14 +71,23 @@ class RemoteModel:
             body["prompt_cache_key"] = digest(body["messages"][:2])[:32]
         return body
 
+    def sent_body(self, request: Request) -> dict[str, Any]:
+        return trimmed(self.body(request), self.profile)
+
     def check_ready(self) -> None:
+        is_foreign = self.where.is_openai and not find_listing(self.name, provider_at(self.where.identity))
+        if is_foreign and (listing := find_listing(self.name, None)):
+            raise AccountError(
+                f"{self.name} is a model of {listing.provider.name}, not of OpenAI; give that provider's "
+                "OpenAI-compatible address as --base-url, and its key's variable as --api-key-env"
+            )
         self.where.key()
 
     def complete(self, request: Request, grammar: ReplyGrammar) -> Reply:
         import httpx2
         import openai
 
-        body, content = self.body(request), bytearray()
+        body, content = self.sent_body(request), bytearray()
         try:
             create = self._client.chat.completions.with_streaming_response.create
             with create(model=body.pop("model"), messages=[], extra_body=body) as response:
@@ -84,22 +107,34 @@ class RemoteModel:
         return reply
 
     def _failure(self, error: "openai.APIStatusError") -> LLMError:
-        said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-        detail = " ".join(self.where.without_secrets(str(said or "no detail")).split())[:300]
+        body = error.body[0] if isinstance(error.body, list) and error.body else error.body  # Gemini sends a list
+        for key in ("error", "message"):
+            body = body.get(key, body) if isinstance(body, dict) else body
+        detail = " ".join(self.where.without_secrets(str(body or "no detail")).split())[:300]
         status, variable = error.status_code, self.where.key_variable
         failure = from_status(status, {str(error.code), str(error.type)}, error.response.headers, detail, self.endpoint)
         if status == 401:
             advice = f"check {variable}" if variable else "none was sent: name its variable with --api-key-env"
             return AccountError(f"{failure}; {advice}")
-        if status == 404 and self.profile.retires:
-            return AccountError(f"{failure}; {self.name} was announced to retire on {self.profile.retires}")
+        if isinstance(failure, NoSuchModel):
+            return NoSuchModel(f"{failure}; {self._why_missing()}")
+        if isinstance(failure, Unsupported) and (own := [name for name in self.profile.body if name in detail]):
+            return Unsupported(f"{failure}; change {own[0]} in the body of the profile of {self.name}", detail)
         return failure
+
+    def _why_missing(self) -> str:
+        if (retires := self.profile.retires) is None:
+            return f"check the name {self.name!r} and the base URL, and that the model has not been retired"
+        if date.today() < retires:
+            return f"{self.name} was announced to retire on {retires}"
+        return f"{self.name} was announced to retire on {retires}, so it is gone: choose another --llm"
 
     @cached_property
     def _client(self) -> "openai.OpenAI":
         import httpx2
         import openai
 
+        self.check_ready()
         where, key = self.where, self.where.key()
 
         def send_only_our_key(request: "httpx2.Request") -> None:

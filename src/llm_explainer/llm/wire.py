@@ -5,9 +5,18 @@ from typing import Any
 
 from llm_explainer.core.chat import Message, Reply, Request, ToolCall, Usage
 from llm_explainer.llm.profiles import Profile
+from llm_explainer.llm.reply_text import without_thinking
+
+_DEFAULTS = {"temperature": 1, "presence_penalty": 0, "frequency_penalty": 0, "tool_choice": "auto"}
+_FINISH_REASONS = {  # other servers' words for ours
+    **dict.fromkeys(("max_tokens", "model_length", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("refusal", "safety", "recitation", "prohibited_content"), "content_filter"),
+    **dict.fromkeys(("abort", "insufficient_system_resource"), "error"),
+}
 
 
 def request_body(request: Request, model: str, profile: Profile) -> dict[str, Any]:
+    """It is the key of cached replies, so its shape must stay. `trimmed` makes of it what is sent."""
     config, native = request.config, profile.dialect == "openai"
     body: dict[str, Any] = {
         "model": model,
@@ -25,6 +34,14 @@ def request_body(request: Request, model: str, profile: Profile) -> dict[str, An
     if native:  # otherwise the account's settings would choose the price, and whether the text is kept
         body |= {"service_tier": "default", "store": False}
     return profile.body | body
+
+
+def trimmed(body: dict[str, Any], profile: Profile) -> dict[str, Any]:
+    """A parameter at its default can only be refused. One in the profile's own `body` is meant, and stays."""
+    if profile.tools == "auto" and body.get("tool_choice") == "required":
+        body = body | {"tool_choice": "auto"}
+    idle = {name for name, default in _DEFAULTS.items() if body.get(name) == default and name not in profile.body}
+    return {name: value for name, value in body.items() if name not in idle and name not in profile.omit}
 
 
 def _message(message: Message, native: bool) -> dict[str, Any]:
@@ -45,20 +62,41 @@ def parse_reply(content: bytes, asked_model: str) -> Reply | None:
     try:
         body = json.loads(content)
         choice = body["choices"][0]
-        message = choice["message"]
+        finish_reason = _finish_reason(choice)
+        # A reply that ended before its first word may have no message.
+        message = choice["message"] if finish_reason in (None, "stop") else choice.get("message") or {}
         calls = tuple(_tool_call(call, n) for n, call in enumerate(message.get("tool_calls") or ()))
+        text, usage = without_thinking(_text(message.get("content"))), body.get("usage") or {}
         reply = Reply(
-            message=Message(role="assistant", content=message.get("content") or "", tool_calls=calls),
+            message=Message(role="assistant", content=text, tool_calls=calls),
             model=body.get("model") or asked_model,
-            finish_reason=choice.get("finish_reason"),
+            finish_reason=finish_reason,
             refusal=message.get("refusal") or None,
-            usage=_usage(body.get("usage")),
+            usage=_usage(usage),
             service_tier=body.get("service_tier"),
+            thought=_has_thought(message, text, usage),
         )
         reply.model_dump_json()  # half of a surrogate pair could be neither stored nor sent back
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
     return reply
+
+
+def _finish_reason(choice: dict[str, Any]) -> str | None:
+    reason = "error" if choice.get("error") else (choice.get("finish_reason") or "").lower()
+    return _FINISH_REASONS.get(reason, reason) or None
+
+
+def _text(content: Any) -> str:
+    """Mistral's thinking models answer with a list of parts."""
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part["type"] == "text")
+    return content or ""
+
+
+def _has_thought(message: dict[str, Any], text: str, usage: dict[str, Any]) -> bool:
+    is_shown = message.get("reasoning") or message.get("reasoning_content") or text != (message.get("content") or "")
+    return bool(is_shown or _reasoning_tokens(usage) or _written(usage) > (usage.get("completion_tokens") or 0))
 
 
 def _tool_call(call: dict[str, Any], number: int) -> ToolCall:
@@ -70,13 +108,24 @@ def _tool_call(call: dict[str, Any], number: int) -> ToolCall:
     )
 
 
-def _usage(usage: dict[str, Any] | None) -> Usage | None:
-    if not usage or not usage.get("prompt_tokens") or usage.get("completion_tokens") is None:
+def _usage(usage: dict[str, Any]) -> Usage | None:
+    if not usage.get("prompt_tokens") or (usage.get("completion_tokens") is None and not usage.get("total_tokens")):
         return None
     details = usage.get("prompt_tokens_details") or {}
     return Usage(
         input=usage["prompt_tokens"],
         cached=details.get("cached_tokens") or 0,
-        cache_write=details.get("cache_write_tokens") or 0,
-        output=usage["completion_tokens"],
+        cache_write=details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0,
+        output=_written(usage),
     )
+
+
+def _written(usage: dict[str, Any]) -> int:
+    """Thinking is billed, but Gemini leaves it out of `completion_tokens`, and shows it only in the total."""
+    completion, reasoning = usage.get("completion_tokens") or 0, _reasoning_tokens(usage)
+    beyond_prompt = (usage.get("total_tokens") or 0) - (usage.get("prompt_tokens") or 0)
+    return max(completion + (reasoning if reasoning > completion else 0), beyond_prompt)
+
+
+def _reasoning_tokens(usage: dict[str, Any]) -> int:
+    return (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0

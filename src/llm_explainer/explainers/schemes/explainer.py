@@ -133,4 +133,5 @@ def _summary(context: StepContext) -> ConversationSummary:
         corrections=conversation.corrections,
         faults=dict(conversation.faults),
         answers=context.answers,
+        adaptations=tuple(dict.fromkeys(note for reply in replies for note in reply.adaptations)),
     )

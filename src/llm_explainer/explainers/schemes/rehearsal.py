@@ -11,6 +11,7 @@ from llm_explainer.explainers.explainer import Estimate, PlannedRequest
 from llm_explainer.explainers.schemes.environment import ToolEnvironment
 from llm_explainer.llm.connect import LLM
 from llm_explainer.llm.plain_turns import as_call
+from llm_explainer.llm.provider import fitted
 
 Plan = Sequence[PlannedRequest]
 _SHORTEST_CACHED_PROMPT = 1024
@@ -27,13 +28,13 @@ class StandIn:
 
     def complete(self, request: Request, grammar: ReplyGrammar) -> Reply:
         llm, count = self._llm, self._llm.provider.count
-        if not self.plan and (cached := llm.cached_reply(llm.fitted(request))):
+        if not self.plan and (cached := llm.cached_reply(fitted(request, llm.provider))):
             return cached
         self._environment.pretending = True
         text = grammar.sample(self._effort)
         written = count(Request(messages=(Message(role="user", content=text),), config=GenerateConfig(max_tokens=1)))
         usage = Usage(input=count(request), cached=self._repeated_tokens(request), output=written)
-        self.plan.append(PlannedRequest(llm.fitted(request), usage))
+        self.plan.append(PlannedRequest(fitted(request, llm.provider), usage))
         return Reply(message=as_call(request, text), model=llm.name)
 
     def check_fits(self, what: str) -> None:
@@ -78,7 +79,7 @@ def _cost(llm: LLM, plan: Plan, *, prompt_cache: bool) -> float:
     for usage in (planned.usage for planned in plan):
         cached = usage.cached if prompt_cache else 0
         billed = Usage(input=usage.input, cached=cached, cache_write=usage.input - cached, output=usage.output)
-        total += llm.price.cost(billed, llm.tier)
+        total += llm.tariff.expected(billed)
     return total
 
 
@@ -86,10 +87,10 @@ def _worst_cost(llm: LLM, plan: Plan, attempts: int) -> float:
     """Every correction is needed, every reply runs to its cap, and the answer to it is as long again."""
     total, extra = 0.0, 0
     for request in (planned.request for planned in plan):
-        cap, bound, grown = request.config.max_tokens, llm.provider.bound(request), extra
+        grown = extra
         for _ in range(attempts):
-            total += llm.price.worst(min(llm.provider.context, bound + grown), cap)
-            grown += 2 * cap
+            total += llm.worst_usd(request, more_input=grown)
+            grown += 2 * request.config.max_tokens
         if not request.config.output_schema:  # a batch of scores leaves no trace in the next
             extra = grown
     return total
