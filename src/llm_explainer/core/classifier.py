@@ -39,6 +39,13 @@ class Classifier(ABC):
         """
         raise InputError(f"{example.classifier.name} has no gradients")
 
+    def relevance(self, example: Example, masks: Masks, target: int) -> tuple[Floats, Floats]:
+        """The logits with each mask's units deleted, and each unit's share in the target's log-odds there.
+
+        A deleted unit's share is 0.
+        """
+        raise InputError(f"{example.classifier.name} cannot propagate relevance")
+
     def attention(self, example: Example) -> Floats:
         """The attention that the pooled position pays each unit in the last layer."""
         raise InputError(f"{example.classifier.name} has no attention weights")

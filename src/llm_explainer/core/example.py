@@ -10,7 +10,7 @@ from llm_explainer.core.records import Record
 UnitKind = Literal["token", "word", "sentence"]
 Removal = Literal["mask", "delete", "substitute"]
 Precision = Literal["fp32", "bf16", "fp16"]
-Ability = Literal["gradients", "attention"]
+Ability = Literal["gradients", "attention", "relevance"]
 
 SEGMENTS: tuple[Literal[0, 1], ...] = (0, 1)
 NO_UNIT = -1

@@ -106,6 +106,15 @@ class Probe:
         self.progress(f"{self.calls} classifier calls")
         return self._finite(logits), self._finite(slopes)
 
+    def relevance(self, masks: Masks) -> tuple[Floats, Floats]:
+        """A row costs two calls, and asking for its logits under deletion then costs no more."""
+        logits, relevances = map(self._finite, self.classifier.relevance(self.example, masks, self.target))
+        keys = _keys(masks, "delete")
+        self._other_passes += 2 * len(keys) - len(set(keys) - self._asked.keys())
+        self._asked.update(dict.fromkeys(keys))
+        self.progress(f"{self.calls} classifier calls")
+        return np.array([self._answers.setdefault(key, row) for key, row in zip(keys, logits, strict=True)]), relevances
+
     def attention(self) -> Floats:
         self._other_passes += 1
         return self._finite(self.classifier.attention(self.example))

@@ -34,6 +34,13 @@ class TapedClassifier(Classifier):
         rows = self._look_up(keys, width, lambda live: np.hstack(live.blend(example, keep, baseline, target)))
         return rows[:, : self._labels], rows[:, self._labels :]
 
+    def relevance(self, example: Example, masks: Masks, target: int) -> tuple[Floats, Floats]:
+        """The logits are also kept as plain answers, since a probe will not ask for them again."""
+        deletions = mask_keys(masks, "delete")
+        keys, width = [f"relevance {target} {key}" for key in deletions], self._labels + len(example.units)
+        rows = self._look_up(keys, width, lambda live: np.hstack(live.relevance(example, masks, target)))
+        return self._look_up(deletions, self._labels, lambda _: rows[:, : self._labels]), rows[:, self._labels :]
+
     def predict(self, source: TextInput) -> Floats:
         key = f"text {digest(source.text, source.pair)[:16]}"
         return self._look_up([key], self._labels, lambda live: live.predict(source)[None]).ravel()

@@ -9,9 +9,9 @@ from fastapi.exceptions import RequestValidationError
 
 from llm_explainer.classifiers.http import protocol
 from llm_explainer.classifiers.http.guard import Guard, refusal
-from llm_explainer.classifiers.http.protocol import BlendQuestion, LogitsQuestion, Question
+from llm_explainer.classifiers.http.protocol import BlendQuestion, LogitsQuestion, Question, RelevanceQuestion
 from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
-from llm_explainer.core.classifier import find_label, masks_from
+from llm_explainer.core.classifier import Masks, find_label, masks_from
 from llm_explainer.core.errors import ExplainerError, InputError
 from llm_explainer.core.example import Example
 from llm_explainer.core.records import first_problem
@@ -51,9 +51,7 @@ def create_app(model: HuggingFaceClassifier, token: str | None = None) -> FastAP
         example = example_for(question, len(question.masks))
         if question.removal not in info.removals:
             raise InputError(f"for {info.name}, removal must be {' or '.join(info.removals)}")
-        if any(max(mask, default=0) >= len(example.units) for mask in question.masks):
-            raise InputError(f"a mask has an index above {len(example.units) - 1}, the last unit")
-        answer = classifier.logits(example, masks_from(question.masks, len(example.units)), question.removal)
+        answer = classifier.logits(example, _masks(question.masks, example), question.removal)
         return protocol.Logits(logits=answer.tolist())
 
     @app.post("/v1/blend", summary="Logits and gradients under soft masks")
@@ -65,11 +63,24 @@ def create_app(model: HuggingFaceClassifier, token: str | None = None) -> FastAP
         answer, gradients = classifier.blend(example, np.array(question.keep), question.baseline, target)
         return protocol.Blended(logits=answer.tolist(), gradients=gradients.tolist())
 
+    @app.post("/v1/relevance", summary="Logits and each unit's relevance, in copies of the text with units deleted")
+    def relevance(question: RelevanceQuestion) -> protocol.Relevances:
+        example = example_for(question, len(question.masks))
+        masks, target = _masks(question.masks, example), find_label(info, question.target)
+        answer, relevances = classifier.relevance(example, masks, target)
+        return protocol.Relevances(logits=answer.tolist(), relevances=relevances.tolist())
+
     @app.post("/v1/attention", summary="The last layer's attention to each unit")
     def attention(question: Question) -> protocol.Attention:
         return protocol.Attention(attention=classifier.attention(example_for(question)).tolist())
 
     return app
+
+
+def _masks(index_lists: list[list[int]], example: Example) -> Masks:
+    if any(max(indices, default=0) >= len(example.units) for indices in index_lists):
+        raise InputError(f"a mask has an index above {len(example.units) - 1}, the last unit")
+    return masks_from(index_lists, len(example.units))
 
 
 async def _invalid(_request: Request, error: Any) -> Any:

@@ -53,8 +53,7 @@ class RemoteClassifier(Classifier):
     def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
         rows = []
         for part in _parts(example, masks, protocol.MAX_MASKS):
-            lists = [np.flatnonzero(mask).tolist() for mask in part]
-            rows += self._ask("logits", example.source, protocol.Logits, masks=lists, removal=removal).logits
+            rows += self._ask("logits", example.source, protocol.Logits, masks=_lists(part), removal=removal).logits
         return np.array(rows)
 
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
@@ -63,6 +62,13 @@ class RemoteClassifier(Classifier):
             for part in _parts(example, keep, protocol.MAX_BLENDS)
         ]
         return np.vstack([answer.logits for answer in answers]), np.vstack([answer.gradients for answer in answers])
+
+    def relevance(self, example: Example, masks: Masks, target: int) -> tuple[Floats, Floats]:
+        answers = [
+            self._ask("relevance", example.source, protocol.Relevances, masks=_lists(part), target=target)
+            for part in _parts(example, masks, protocol.MAX_BLENDS)
+        ]
+        return np.vstack([answer.logits for answer in answers]), np.vstack([answer.relevances for answer in answers])
 
     def attention(self, example: Example) -> Floats:
         return np.array(self._ask("attention", example.source, protocol.Attention).attention)
@@ -98,6 +104,10 @@ class RemoteClassifier(Classifier):
 
 def _may_pass(error: BaseException) -> bool:
     return isinstance(error, httpx2.NetworkError | httpx2.RemoteProtocolError | httpx2.ConnectTimeout)
+
+
+def _lists(masks: Masks) -> list[list[int]]:
+    return [np.flatnonzero(mask).tolist() for mask in masks]
 
 
 def _parts(example: Example, rows: Any, most: int) -> Iterator[Any]:

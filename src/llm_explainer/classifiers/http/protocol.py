@@ -47,12 +47,21 @@ class BlendQuestion(Question):
     target: Index | None = Field(None, description="The label whose log-odds is differentiated.")
 
 
+class RelevanceQuestion(Question):
+    masks: list[Indices] = Field(min_length=1, max_length=MAX_BLENDS, description="The units deleted from each copy.")
+    target: Index = Field(description="The label whose log-odds is shared out.")
+
+
 class Logits(Record):
     logits: list[list[float]]
 
 
 class Blended(Logits):
     gradients: list[list[float]]
+
+
+class Relevances(Logits):
+    relevances: list[list[float]]
 
 
 class Attention(Record):

@@ -46,7 +46,8 @@ class HuggingFaceClassifier(Classifier):
         with loading(name, ClassifierError):
             self.network = Network(model, samples, precision, uses_type_ids=uses_type_ids)
             if self.network.has_gradients():  # attention needs them too, to see what the head reads
-                self.info = self.info.model_copy(update={"abilities": ("gradients", "attention")})
+                abilities = ("gradients", "attention", *(["relevance"] if self.network.has_relevance() else []))
+                self.info = self.info.model_copy(update={"abilities": abilities})
         if precision != "fp32" and self.network.forward is self.network.plain:
             raise InputError(f"{name} can run only in fp32")
         self._runner: Network | Merger = self.network
@@ -111,6 +112,30 @@ class HuggingFaceClassifier(Classifier):
             lambda logits, part: log_odds_slope(self.info, logits if overall is None else overall[part], target)
         )
         return np.mean([logits for logits, _ in answers], axis=0), _by_unit(example, [g for _, g in answers])
+
+    def relevance(self, example: Example, masks: Masks, target: int) -> tuple[Floats, Floats]:
+        if "relevance" not in self.info.abilities:
+            return super().relevance(example, masks, target)
+        # With several rivals the slope depends on the windows' mean, which only a pass over all of them can give.
+        has_rivals = self.info.activation == "softmax" and len(self.info.labels) > 2
+        overall = self.logits(example, masks, "delete") if has_rivals and len(example.windows) > 1 else None
+
+        def slope(logits: Floats, part: slice) -> Floats:
+            return log_odds_slope(self.info, logits if overall is None else overall[part], target)
+
+        logits, shares = zip(*(self._window_relevance(example, w, masks, slope) for w in example.windows), strict=True)
+        return np.mean(logits, axis=0), np.where(masks, 0, _by_unit(example, list(shares)))
+
+    def _window_relevance(self, example: Example, window: Window, masks: Masks, slope: Slope) -> tuple[Floats, Floats]:
+        remover, removed = Remover(example, window, self.tokeniser.spacing), _by_position(window, masks, special=False)
+        rows = [row if row.size else self._empty_row for row in remover.deleted(removed)]
+        logits, shares = self._runner.relevance(
+            rows, self._baseline_ids["mask" if self.info.mask_token else "pad"], slope
+        )
+        by_position = np.zeros(removed.shape)
+        for number, origins in enumerate(remover.origins(removed)):
+            by_position[number, origins] = shares[number, : len(origins)]
+        return logits, by_position
 
     def attention(self, example: Example) -> Floats:
         weights = [self._runner.attention(row_of(window))[None] for window in example.windows]

@@ -39,6 +39,10 @@ class Merger:
         _check_wanted()
         return self._worker.submit(self._network.blend, row, keep, baseline_id, slope).result()
 
+    def relevance(self, rows: Sequence[Row], baseline_id: int | None, slope: Slope) -> tuple[Floats, Floats]:
+        _check_wanted()
+        return self._worker.submit(self._network.relevance, rows, baseline_id, slope).result()
+
     def attention(self, row: Row) -> Floats:
         _check_wanted()
         return self._worker.submit(self._network.attention, row).result()

@@ -4,16 +4,20 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, repeat
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.utils.rnn import pad_sequence
 
 from llm_explainer.classifiers.neural import architecture
 from llm_explainer.classifiers.neural.attention import attention_read
-from llm_explainer.classifiers.neural.passes import Pass, Plain, Shortcuts
+from llm_explainer.classifiers.neural.encoder import Encoder
+from llm_explainer.classifiers.neural.passes import Pass, Plain, Shortcuts, agree
+from llm_explainer.classifiers.neural.relevance import is_linear, propagating
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.errors import ClassifierError, first_line
 from llm_explainer.core.example import Precision
@@ -53,7 +57,22 @@ class Network:
     def _trial_gradient(self, run: Pass) -> Floats:
         row = self._samples[0]
         keep = np.linspace(0.5, 1, row.shape[1])[None]
-        return self._blend(run, row, keep, None, lambda logits, _: np.ones_like(logits).cumsum(axis=1))
+        return self._blend(run, row, keep, None, _every_label)
+
+    def has_relevance(self) -> bool:
+        """Whether the rules leave this model's values as they are, and catch all in it that is not linear."""
+        row = self._samples[-1]
+        try:
+            # The fused kernels of attention have no second derivative.
+            with sdpa_kernel(SDPBackend.MATH), self._propagated(self.plain, [row], None) as (logits, (keep,)):
+                values, linear = _floats(logits), is_linear(logits, keep)
+        except (ClassifierError, RuntimeError, TypeError):
+            return False
+        return linear and agree(values, self.logits([row], self.plain))
+
+    @cached_property
+    def propagation(self) -> Pass:
+        return self._shortcuts.fastest(lambda run: self._relevance(run, self._samples[:1], None, _every_label))
 
     def logits(self, rows: Sequence[Row], run: Pass | None = None) -> Floats:
         order = sorted(range(len(rows)), key=lambda n: rows[n].shape[1])
@@ -74,12 +93,23 @@ class Network:
         labels = answers.shape[1] - (row.shape[1] if slope else 0)
         return answers[:, :labels], answers[:, labels:]
 
+    def relevance(self, rows: Sequence[Row], baseline_id: int | None, slope: Slope) -> tuple[Floats, Floats]:
+        """The logits, and a column for each position of the longest row."""
+        lengths = [row.shape[1] for row in rows]
+
+        def run(part: slice) -> Floats:
+            answers = self._relevance(self.propagation, rows[part], baseline_id, lambda y, _: slope(y, part))
+            return np.pad(answers, ((0, 0), (0, max(lengths) - max(lengths[part]))))
+
+        answers = self._in_batches(lengths, run)
+        return answers[:, : -max(lengths)], answers[:, -max(lengths) :]
+
     def attention(self, row: Row) -> Floats:
         def run(_part: slice) -> Floats:
             with torch.inference_mode(False), torch.enable_grad():
                 group = self._tensor(row)[None]
                 keep = torch.ones_like(group[:, 0], dtype=torch.float32, requires_grad=True)
-                with self._blending(group[:, 0], keep, None):  # it changes nothing, but starts a graph
+                with self._blending(repeat((group[:, 0], keep)), None):  # it only starts a graph
                     return _floats(attention_read(self._model, lambda: self.plain([group]), row.shape[1]))
 
         return self._in_batches([row.shape[1]], run)
@@ -113,19 +143,50 @@ class Network:
         with torch.inference_mode(False), torch.set_grad_enabled(slope is not None):
             group = self._tensor(row).repeat(len(keep), 1, 1)
             weights = self._tensor(keep.astype(np.float32)).requires_grad_(slope is not None)
-            with self._blending(group[:, 0], weights, baseline_id):
+            with self._blending(repeat((group[:, 0], weights)), baseline_id):
                 logits = _two_sided(run([group]))
             if slope is None:
                 return _floats(logits)
             direction = self._tensor(slope(_floats(logits), slice(None)).astype(np.float32))
             return np.hstack([_floats(logits), _floats(torch.autograd.grad(logits, weights, direction)[0])])
 
+    def _relevance(self, run: Pass, rows: Sequence[Row], baseline_id: int | None, slope: Slope) -> Floats:
+        """Each row's logits, and after them its positions' relevance."""
+        with self._propagated(run, rows, baseline_id) as (logits, keeps):
+            direction = self._tensor(slope(_floats(logits), slice(None)).astype(np.float32))
+            shares = [gradient[0] for gradient in torch.autograd.grad(logits, keeps, direction)]
+            return np.hstack([_floats(logits), _floats(pad_sequence(shares, batch_first=True))])
+
     @contextmanager
-    def _blending(self, ids: torch.Tensor, keep: torch.Tensor, baseline_id: int | None) -> Iterator[None]:
-        """Hooks, not `inputs_embeds`: some heads need the ids too, and a decoder embeds them again."""
+    def _propagated(
+        self, run: Pass, rows: Sequence[Row], baseline_id: int | None
+    ) -> Iterator[tuple[torch.Tensor, list[torch.Tensor]]]:
+        """The logits under the rules, and each row's weights, whose gradient is the relevance."""
+        with torch.inference_mode(False), torch.enable_grad():
+            groups = [self._tensor(row)[None] for row in rows]
+            keeps = [torch.ones_like(group[:, 0], dtype=torch.float32, requires_grad=True) for group in groups]
+            blends = [(group[:, 0], keep) for group, keep in zip(groups, keeps, strict=True)]
+            with propagating(self._model):
+                if isinstance(run, Encoder):  # it embeds each group once, and they share its products
+                    with self._blending(iter(blends), baseline_id):
+                        logits = [run(groups)]
+                else:
+                    logits = []
+                    for group, blend in zip(groups, blends, strict=True):
+                        with self._blending(repeat(blend), baseline_id):
+                            logits.append(run([group]))
+            yield _two_sided(torch.cat(logits)), keeps
+
+    @contextmanager
+    def _blending(self, blends: Iterator[tuple[torch.Tensor, torch.Tensor]], baseline_id: int | None) -> Iterator[None]:
+        """`blends` gives ids and their weights, each time that the model embeds.
+
+        Hooks, not `inputs_embeds`: some heads need the ids too, and a decoder embeds them again.
+        """
         table = self._model.get_input_embeddings().weight
 
         def blend(module: Any, inputs: tuple[torch.Tensor], embedded: torch.Tensor) -> torch.Tensor:
+            ids, keep = next(blends)
             weights = _aligned(keep, ids, inputs[0])
             if baseline_id is None:
                 return embedded * weights[..., None]
@@ -159,6 +220,10 @@ def _aligned(keep: torch.Tensor, ids: torch.Tensor, embedded_ids: torch.Tensor) 
     if torch.equal(embedded_ids[:, 1:], ids[:, :-1]):  # a decoder reads the text one place later
         return torch.nn.functional.pad(keep[:, :-1], (1, 0), value=1)
     raise ClassifierError("this architecture rearranges its tokens, so it has no gradient per token")
+
+
+def _every_label(logits: Floats, _part: slice) -> Floats:
+    return np.ones_like(logits).cumsum(axis=1)
 
 
 def _two_sided(logits: torch.Tensor) -> torch.Tensor:

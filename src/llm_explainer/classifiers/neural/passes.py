@@ -18,6 +18,10 @@ Pass = Callable[[Sequence[Tensor]], Tensor]  # from groups of shape (rows, 2, le
 TOLERANCE = 1e-4  # of the largest value, or of 1 if that is more
 
 
+def agree(found: Floats, expected: Floats) -> bool:
+    return bool(np.abs(found - expected).max() <= TOLERANCE * max(1, np.abs(expected).max()))
+
+
 class Plain:
     """The model as transformers runs it."""
 
@@ -58,7 +62,7 @@ class Shortcuts:
         for build in self._builders:
             with suppress(AttributeError, IndexError, RuntimeError, TypeError, ValueError):  # it does not fit
                 exact = self._in_use(build) if self._dtype == torch.float32 else build(torch.float32)
-                if np.abs(trial(exact) - expected).max() <= TOLERANCE * max(1, np.abs(expected).max()):
+                if agree(trial(exact), expected):
                     chosen: Pass = self._in_use(build)
                     return chosen
         return self._plain

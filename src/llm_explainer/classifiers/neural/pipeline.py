@@ -80,6 +80,9 @@ class PipelineClassifier(HuggingFaceClassifier):
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
         return (super().blend if example.windows else self._black_box.blend)(example, keep, baseline, target)
 
+    def relevance(self, example: Example, masks: Masks, target: int) -> tuple[Floats, Floats]:
+        return (super().relevance if example.windows else self._black_box.relevance)(example, masks, target)
+
     def attention(self, example: Example) -> Floats:
         return (super().attention if example.windows else self._black_box.attention)(example)
 

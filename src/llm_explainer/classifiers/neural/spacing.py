@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from llm_explainer.classifiers.neural.network import Row
 from llm_explainer.core.classifier import Masks
@@ -58,14 +59,18 @@ class Remover:
         return list(rows)
 
     def deleted(self, removed: Masks) -> list[Row]:
-        return [self._without(mask) for mask in removed]
+        return [row[:, row[0] != _NOTHING] for row in map(self._with_gaps, removed)]
 
-    def _without(self, removed: Masks) -> Row:
+    def origins(self, removed: Masks) -> list[NDArray[np.intp]]:
+        """The position in the window of each token that `deleted` leaves."""
+        return [np.flatnonzero(row[0] != _NOTHING) for row in map(self._with_gaps, removed)]
+
+    def _with_gaps(self, removed: Masks) -> Row:
         row = np.stack([np.where(removed, self._breaks, self._row[0]), self._row[1]])
         for place, spaced in self._leaning.items():
             if removed[place - 1] and not removed[place] and self._would_fuse(row[0], place):
                 row[0, place + 1 - len(spaced) : place + 1] = spaced  # a space of its own takes the freed position
-        return row[:, row[0] != _NOTHING]
+        return row
 
     def _would_fuse(self, ids: Any, place: int) -> bool:
         before = place - 1
