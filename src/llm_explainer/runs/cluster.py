@@ -60,6 +60,9 @@ class Cluster(Classifier):
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
         return self.perform(lambda classifier: [_same(classifier, example).blend(example, keep, baseline, target)])[0]
 
+    def relevance(self, example: Example, masks: Masks, target: int) -> tuple[Floats, Floats]:
+        return self.perform(lambda classifier: [_same(classifier, example).relevance(example, masks, target)])[0]
+
     def attention(self, example: Example) -> Floats:
         return self.perform(lambda classifier: [_same(classifier, example).attention(example)])[0]
 
