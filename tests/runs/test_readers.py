@@ -148,7 +148,7 @@ def test_any_text_survives_any_separator(tmp_path_factory, texts, separator):
 )
 def test_the_users_labels_map_to_the_models(labels, theirs, ours):
     mapping = LabelMap(ClassifierInfo(name="m", labels=labels, activation="softmax"), 1, {"Keep": 1})
-    assert {mapping.find(label) for label in theirs} == {ours}
+    assert set(mapping.of(theirs).values()) == {ours}
 
 
 def test_ris_tags_survive_a_word_processor(tmp_path):

@@ -19,6 +19,8 @@ _COUNTS = {
     "without_text": "without text, left out",
     "duplicates": "repeating an earlier record, explained once",
     "clashing_ids": "with the id of another text, kept under a longer id",
+    "conflicting_labels": "repeated with different labels, read as unlabelled",
+    "conflicting_groups": "repeated in different groups, put in none",
 }
 
 

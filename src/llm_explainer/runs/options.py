@@ -41,7 +41,7 @@ class InputOptions(Options):
         lambda pattern: pattern.replace("\\n", "\n"),
     )
     label_map: dict[str, str | StrictInt] | None = option(
-        None, "from your labels to the model's", "A=B,C=D", _label_map
+        None, "from your labels to the model's; A= reads A as unlabelled", "A=B,C=D", _label_map
     )
     encoding: str = option("utf-8", "of a text file", "E")
     sheet: str | None = option(None, "of a spreadsheet", "NAME")

@@ -4,17 +4,26 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from llm_explainer.core.errors import InputError
 
-# The first name that a table has is taken.
+ABSTRACT_NAMES = ("abstract", "abstract note", "abstract text", "ab")
 USUAL_NAMES = {
     "text": (
-        *("text", "abstract", "abstract note", "abstract text", "body", "content", "review", "review text"),
-        *("sentence", "document", "comment", "message"),
+        "text",
+        *ABSTRACT_NAMES,
+        "body",
+        "content",
+        "review",
+        "review text",
+        "sentence",
+        "document",
+        "comment",
+        "message",
     ),
-    "title": ("title", "article title", "primary title", "document title"),
+    "title": ("title", "article title", "primary title", "title primary", "document title", "item title", "ti"),
     "id": (
         *("id", "record id", "document id", "doc id", "lens id", "key", "eid", "covidence", "pui"),
         *("pmid", "pubmed id", "doi"),
@@ -23,6 +32,8 @@ USUAL_NAMES = {
     "pair": ("pair", "text pair"),
     "group": (),
 }
+# Web of Science and Ovid name their columns by tags, and there ID holds keywords.
+_TAGGED_IDS = ("ut", "ui", "an")
 
 # What exports and data tools write where there is no value.
 NO_VALUE = {"NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "[No abstract available]"}
@@ -33,7 +44,10 @@ Named = Mapping[str, str | tuple[str, ...] | None]
 
 @dataclass(frozen=True)
 class Table:
-    """`rows` yields where each row stands, for messages, and its cells in the order of `header`."""
+    """`rows` yields where each row stands, for messages, and its cells in the order of `header`.
+
+    `notes` say what was left out, and are complete once `rows` has been read.
+    """
 
     header: Sequence[str]
     rows: Iterator[tuple[str, Sequence[Any]]]
@@ -50,44 +64,47 @@ def key_of(name: Any) -> str:
     return plain(name).replace(" ", "") or str(name).strip()
 
 
-def _candidates(named: Named) -> dict[str, Iterable[str]]:
-    return {
-        role: USUAL_NAMES[role] if own is None else [own] if isinstance(own, str) else own
-        for role, own in named.items()
-    }
+@cache
+def _keys(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(key for key in map(key_of, names) if key)
 
 
 def chosen_names(named: Named) -> dict[str, str]:
     return {role: name for role, name in named.items() if name and isinstance(name, str)}
 
 
-def _lacks_text(roles: Iterable[str], named: Named) -> bool:
+def candidates(header: Sequence[Any], named: Named) -> dict[str, list[int]]:
+    """For each role that has any, the columns that bear one of its names, in the order of those names."""
+    keys = [key_of(cell) if len(str(cell)) < 200 else "" for cell in header]
+    chosen, found = chosen_names(named), {}
+    for role, own in named.items():
+        names = USUAL_NAMES[role] if own is None else (own,) if isinstance(own, str) else own
+        if own is None and role == "id" and "ti" in keys:
+            names = (*_TAGGED_IDS, *names)
+        claimed = () if role in chosen else _keys(tuple(chosen.values()))
+        wanted = [key for key in dict.fromkeys(_keys(names)) if key in keys and key not in claimed]
+        if places := [n for name in wanted for n, key in enumerate(keys) if key == name]:
+            found[role] = [n for n in places if header[n] == own] or places
+    return found
+
+
+def lacks_text(roles: Iterable[str], named: Named) -> bool:
     return "text" in named and {"text", "title"}.isdisjoint(roles)
 
 
-def recognised(header: Sequence[Any], named: Named) -> int:
-    """How much a row looks like the header: its number of known roles, or 0 if it names no text."""
-    keys = {key_of(cell) for cell in header if len(str(cell)) < 200} - {""}
-    roles = {role for role, names in _candidates(named).items() if not keys.isdisjoint(map(key_of, names))}
-    return 0 if _lacks_text(roles, named) else len(roles)
-
-
 def find_columns(header: Sequence[str], named: Named, source: str) -> dict[str, int]:
-    """Each role's column. A role that is named as "" has none."""
-    keys, found = [key_of(name) for name in header], {}
+    """Each role's first candidate. A role that is named as "" has none."""
+    found = candidates(header, named)
     shown = ", ".join(repr(name[:40]) for name in header[:30] if name) or "none"
-    claimed = {key_of(name) for name in chosen_names(named).values()}
-    for role, names in _candidates(named).items():
-        own = chosen_names(named).get(role)
-        wanted = [key for key in map(key_of, names) if key and key in keys and (own or key not in claimed)]
-        if own and not wanted:
+    for role, own in chosen_names(named).items():
+        if role not in found:
             raise InputError(f"{source} has no column {own!r}; it has {shown}")
-        if wanted:
-            places = [n for n, name in enumerate(header) if name == own]
-            places = places or [n for n, key in enumerate(keys) if key == wanted[0]]
-            if len(places) > 1:
-                raise InputError(f"{source} has {len(places)} columns called {header[places[0]]!r}; rename all but one")
-            found[role] = places[0]
-    if _lacks_text(found, named):
-        raise InputError(f"{source} has no text, abstract or title column; name one with --text-column. It has {shown}")
-    return found
+    for first, *others in found.values():
+        if twins := sum(key_of(header[n]) == key_of(header[first]) for n in others):
+            raise InputError(f"{source} has {twins + 1} columns called {header[first]!r}; rename all but one")
+    if lacks_text(found, named):
+        raise InputError(
+            f"{source} has no text, abstract or title column; name one with --text-column. It has {shown}. "
+            "If those are no names, begin the table with a header, or export references as RIS"
+        )
+    return {role: places[0] for role, places in found.items()}

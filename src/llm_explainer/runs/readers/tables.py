@@ -1,19 +1,16 @@
-"""Delimited text, spreadsheets, JSON Lines and Parquet."""
+"""Spreadsheets, JSON Lines and Parquet."""
 
-import csv
 import json
 import zipfile
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from llm_explainer.core.errors import InputError, first_line
-from llm_explainer.runs.readers.columns import Named, Table, plain, recognised
+from llm_explainer.runs.readers.columns import Named, Table, plain
+from llm_explainer.runs.readers.header import HEADER_WITHIN, below_header, header_of, known_roles
 
-HEADER_WITHIN = 30  # rows
 MAX_LINE_CHARACTERS = 20_000_000  # also of a cell, a reference and a text file
 MAX_LIST_CHARACTERS = 500_000_000
 MAX_UNPACKED_BYTES = 2_000_000_000
@@ -28,53 +25,6 @@ def joined(lines: Iterable[str], limit: int, refusal: str) -> str:
             raise InputError(refusal)
         kept.append(line)
     return "".join(kept)
-
-
-def _header(rows: Sequence[Sequence[Any]], named: Named) -> tuple[tuple[int, int], int]:
-    """The likeliest header among a file's first rows: how likely, and its place."""
-    scores = [(recognised(row, named), sum(cell != "" for cell in row)) for row in rows]
-    if not any(known for known, _ in scores):  # then the first of the widest is shown in the error
-        scores = [(0, min(width, 2)) for _, width in scores]
-    best = max(scores, default=(0, 0))
-    return best, scores.index(best) if scores else 0
-
-
-def _below_header(rows: Iterator[tuple[str, Sequence[Any]]], named: Named, notes: Sequence[str] = ()) -> Table:
-    first = list(islice(rows, HEADER_WITHIN))
-    place = _header([cells for _, cells in first], named)[1]
-    header = [str(cell).strip() for cell in first[place][1]] if first else []
-    return Table(header, chain(first[place + 1 :], rows), notes)
-
-
-def read_delimited(path: Path, lines: Lines, named: Named) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-
-    def likelihood(separator: str) -> tuple[int, int]:
-        rows: list[list[str]] = []
-        with suppress(csv.Error):
-            rows += islice(csv.reader(lines(), delimiter=separator, skipinitialspace=True), HEADER_WITHIN)
-        return _header(rows, named)[0]
-
-    separator = max(",;\t|" if ".csv" in path.name.lower() else "\t,;|", key=likelihood)
-
-    def rows(quoted: bool) -> Iterator[tuple[str, list[str]]]:
-        quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        reader = csv.reader(lines(), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
-        start = 1
-        try:
-            for cells in reader:
-                yield f"line {start}", cells
-                start = reader.line_num + 1
-        except csv.Error as error:
-            raise InputError(f"{path}, line {start}: a quotation mark is out of place ({error})") from None
-
-    quoted = True
-    if separator == "\t":  # many TSV files have no quoting, so their quotation marks are part of the text
-        try:
-            deque(rows(quoted), maxlen=0)
-        except InputError:
-            quoted = False
-    return _below_header(rows(quoted), named)
 
 
 def read_spreadsheet(path: Path, named: Named, sheet: str | None) -> Table:
@@ -95,13 +45,15 @@ def read_spreadsheet(path: Path, named: Named, sheet: str | None) -> Table:
         raise InputError(f"{path} is not a readable spreadsheet: {first_line(error)}") from None
     if not sheets:
         raise InputError(f"{path} has no sheet {sheet!r}")
-    scores = {name: _header(each.to_python(nrows=HEADER_WITHIN), named)[0][0] for name, each in sheets.items()}
-    chosen, *rivals = (name for name, score in scores.items() if score == max(scores.values()))
-    if rivals and scores[chosen]:
+    tops = {name: each.to_python(nrows=HEADER_WITHIN) for name, each in sheets.items()}
+    roles = {name: known_roles(header_of(top, named)[1], named) for name, top in tops.items()}
+    chosen, *others = sorted(sheets, key=lambda name: -len(roles[name]))
+    rivals = [name for name in others if "text" in roles[name] or len(roles[name]) == len(roles[chosen]) > 0]
+    if rivals:
         raise InputError(f"{path} has texts in the sheets {chosen!r} and {rivals[0]!r}; choose one with --sheet")
     cells = sheets[chosen].iter_rows() if sheets[chosen].start else iter(())
     rows = ((f"row {number}", row) for number, row in enumerate(cells, 1))
-    return _below_header(rows, named, [f"sheet {chosen!r} of {len(sheets)}"] if len(sheets) > 1 else [])
+    return below_header(rows, named, path, [f"sheet {chosen!r} of {len(sheets)}"] if len(sheets) > 1 else [])
 
 
 def read_json_lines(path: Path, lines: Lines) -> Table:
@@ -132,9 +84,13 @@ def _from_places(records: Callable[[], Iterable[tuple[str, Any]]], source: str) 
                 raise InputError(f"{source}, {place}: expected a text or named fields, not a {type(record).__name__}")
             yield place, record if isinstance(record, Mapping) else {"text": record}
 
-    spellings: dict[str, list[Any]] = {}  # records may differ in their keys, and in how they spell them
-    for key in dict.fromkeys(key for _, record in mappings() for key in record):
-        spellings.setdefault(plain(key), []).append(key)
+    spellings: dict[tuple[str, int], list[Any]] = {}  # records may differ in their keys, and in how they spell them
+    for keys in dict.fromkeys(tuple(record) for _, record in mappings()):
+        names = [plain(key) for key in keys]
+        for n, (name, key) in enumerate(zip(names, keys, strict=True)):
+            # Two spellings in one record are two columns, though either of `_id` and `id` will do.
+            known = spellings.setdefault((name, 0 if name == "id" else names[:n].count(name)), [])
+            known += [] if key in known else [key]
     rows = (
         (place, [next((record[key] for key in keys if key in record), None) for keys in spellings.values()])
         for place, record in mappings()
