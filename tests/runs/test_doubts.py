@@ -45,7 +45,7 @@ EXPORTS = {
     f"TY  - JOUR\nID  - 2\nPMID- 8\nTI  - Trials\nPMCID  - PMC1\nAB  - {TWO}\nUser1  - mine\nmore\nER  -\n",
     "narrow.ris": "".join(RIS).replace("ER  -", "KW  - pain\nER  -").replace("  -", " -"),
     "savedrecs.txt": "\ufeffFN Clarivate Analytics Web of Science\nVR 1.0\nPT J\nAU A, B\n   C, D\nTI Aspirin\n"
-    f"AB We gave aspirin\n   to half of the adults.\nID PAIN\nUT 1\nER\n\nPT J\nTI Trials\nAB {TWO}\nUT 2\nER\n\nEF",
+    f"AB We gave aspirin\n   to half of the adults.\nID PAIN\nUT 1\nER\n\nPT J\nTI Trials\nAB\xa0{TWO}\nUT 2\nER\n\nEF",
     "refs.bib": '% Mine\n@string{t = "Trials"}\n@Article{1,\n Title = {{Aspirin}},\n note = {a}, note = {b},\n'
     f" abstract = {{We gave \\emph{{aspirin}}\n   to half of the adults.}}}}\n"
     f'@book{{2, title = t, abstract = "{TWO}"}}',
@@ -133,6 +133,8 @@ def test_a_doubtful_column_is_asked_for_and_the_answer_is_taken(read, name, cont
         ('Title,Authors\nAspirin,"Doe J., Roe A. B., van Dyk C., Poe E. A."\n', ["Aspirin"]),
         ("title,abstract\nAspirin,No abstract available.\n", ["Aspirin"]),
         (f"My texts\n\ntext\n{ONE}\nComment\n", [ONE, "Comment"]),
+        (f"My texts\ntext\n{ONE}\n", [ONE]),
+        (f"sep=,\n# Exported today, by Jo\nreview\n{ONE}\n", [ONE]),
     ],
 )
 def test_what_is_not_in_doubt_is_read(read, content, expected):
@@ -156,6 +158,7 @@ def test_what_is_not_in_doubt_is_read(read, content, expected):
         ("a.xml", PUBMED_XML[:-30], "not valid XML"),
         ("a.xml", "<article><title>Aspirin</title></article>", "export them as RIS"),
         ("a.xml", '<!DOCTYPE x [<!ENTITY a "aa"><!ENTITY b "&a;&a;">]><x>&b;</x>', "declares XML entities"),
+        ("a.ris", "", "is empty"),
         ("a.enw", "%0 Journal Article\n%T Aspirin\n", "EndNote's tagged format.*as RIS"),
         ("a.txt", "RT Journal Article\nT1 Aspirin\n", "RefWorks' tagged format.*as RIS"),
         ("a.txt", "<1>\nUI  - 1\nTI  - Aspirin\n", "Ovid's text format.*as RIS"),
@@ -172,8 +175,8 @@ def test_a_tsv_keeps_quoted_cells_of_several_lines(read):
 
 
 def test_a_line_of_an_abstract_is_no_tag_and_any_tag_can_be_named(read):
-    files = {"a.ris": "TY  - JOUR\nAB  - On\nHIV - a virus, and\nCI - an interval\nPMID  - 7\nER  -\n"}
-    assert read(files, id_column="pmid")[0][:2] == ("7", "On HIV - a virus, and CI - an interval")
+    files = {"a.ris": "TY  - JOUR\nAB  - On\nHIV - a virus, and\nCI - an interval\nAIMS  - none\nPMID  - 7\nER  -\n"}
+    assert read(files, id_column="pmid")[0][:2] == ("7", "On HIV - a virus, and CI - an interval AIMS  - none")
     with pytest.raises(InputError, match="no record with the field 'C1'"):
         read(files, label_column="C1")
 

@@ -16,12 +16,12 @@ XML, BIBTEX = "XML", "BibTeX"
 # The first that matches counts. A format that is not read is here so that it is refused by name.
 _SIGNS = {
     XML: r"\A<(?s:.{0,1000}?)(PubmedArticleSet|<records>)",
-    "RIS": r"^[ \t]*TY[ \t\xa0]*[-–][ \t\xa0]+\w+[ \t]*$|^TY  -",
-    "MEDLINE": r"^PMID- *\d+ *\n+[A-Z]",
+    "RIS": r"^[ \t]*TY[ \t\xa0]*[-–][ \t\xa0]+[A-Z]{3,}[ \t]*$|^TY  -",
+    "MEDLINE": r"^PMID-\s*\d+\s+[A-Z][A-Z\s]{3}[-–]",
     "Web of Science's plain text": r"\A(FN .*\n+VR |PT [A-Z] *\n+[A-Z][A-Z\d] )",
     BIBTEX: r"\A(.*\n){0,4}@\w+ *\{[^,\n]*,\s*[\w-]+\s*=",
     "EndNote's tagged format": r"\A%0 .*\n+%\w ",
-    "RefWorks' tagged format": r"\A(.*\n){0,10}RT [A-Z].*\n+[A-Z][A-Z\d] ",
+    "RefWorks' tagged format": r"\A(.*\n){0,10}RT (Journal|Book|Conference|Report|Dissertation|Generic).*\n+[A-Z][A-Z\d] ",
     "Ovid's text format": r"^<\d+>.*\n+([A-Z]{2,4} *- |Accession Number|Unique Identifier|Database)",
     "the Cochrane Library's plain text": r"\ARecord #\d+ of \d+ *\n+[A-Z]{2}: ",
     "Scopus' plain text": r"\AScopus *\n+EXPORT DATE:",

@@ -16,6 +16,7 @@ from llm_explainer.runs.readers.columns import Named, Table, candidates, chosen_
 HEADER_WITHIN = 30  # rows
 _LONGEST_NAME = 80
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*")
+_REMARK = re.compile("# |sep=")
 _DECISIONS = ("include", "included")
 
 Row = Sequence[Any]
@@ -41,25 +42,23 @@ def _could_be_names(row: Row) -> bool:
 
 def header_of(rows: Sequence[Row], named: Named) -> tuple[int, Row]:
     """The header among a table's first rows, and its place."""
-    filled = [n for n, row in enumerate(rows) if extent(row)]
+    roles = [known_roles(row, named) for row in rows]
+    filled = [n for n, row in enumerate(rows) if roles[n] or (extent(row) and not _REMARK.match(str(row[0])))]
     if not filled:
         return 0, ()
-    place, widest = filled[0], extent(rows[filled[0]])
-    for n, following in zip(filled[1:], [*filled[2:], filled[-1]], strict=False):
-        row, roles = rows[n], known_roles(rows[n], named)
-        gain = len(roles) - len(known_roles(rows[place], named))
-        is_sure = len(roles) > 1 or bool(roles & chosen_names(named).keys())
-        begins_table = min(extent(row), len(rows[following])) > widest
-        is_set_apart = widest == 1 and n - 1 not in filled
-        if roles and (
-            (gain > 0 and is_sure)
-            or (_could_be_names(row) and (gain >= 0 if begins_table else gain > 0 and is_set_apart))
-        ):
+    place, widest = filled[0], 0
+    for above, n, below in zip(filled, filled[1:], [*filled[2:], filled[-1]], strict=False):
+        row, widest = rows[n], max(widest, extent(rows[above]))
+        gain = len(roles[n]) - len(roles[place])
+        is_sure = len(roles[n]) > 1 or not roles[n].isdisjoint(chosen_names(named))
+        widens = min(extent(row), len(rows[below])) > widest
+        follows_title = widest == 1 and (above < n - 1 or (above == place and key_of(row[0]) in ("text", "abstract")))
+        is_likely = _could_be_names(row) and (gain >= 0 if widens else gain > 0 and follows_title)
+        if roles[n] and (is_likely or (is_sure and gain > 0)):
             place = n
-        widest = max(widest, extent(row))
-    if not known_roles(rows[place], named):  # then the error shows the first row that is more than a title
-        place = next((n for n in filled if extent(rows[n]) > 1 and extent(rows[place]) == 1 < widest), place)
-        place = filled[0] if known_roles(rows[place], named) else place
+    if not roles[place]:  # then the error shows the first row that is more than a title
+        wide = next((n for n in filled if extent(rows[n]) > 1), place)
+        place = place if roles[wide] else wide
     return place, rows[place]
 
 

@@ -10,11 +10,12 @@ from llm_explainer.runs.readers.columns import Named, Table, chosen_names
 from llm_explainer.runs.readers.tables import MAX_LINE_CHARACTERS, Lines
 
 # Word processors and web pages leave other spaces and dashes.
-_TAG = re.compile(r"\s*([A-Z][A-Za-z\d]{1,5})(\s*)[-–](?:\s|$)")
+_TAG = re.compile(r"\s*([A-Z][A-Za-z\d]{1,11})(\s*)[-–](?:\s|$)")
 _STANDARD_TAG = re.compile(r"^([A-Z][A-Z\d])[ \xa0]{2}[-–](?:[ \xa0]|$)")
 # With fewer than two spaces, any other word may begin a line of an abstract, as in "HIV - a review".
 _SURE_TAGS = {"TY", "ER", "TI", "T1", "AB", "N2", "PMID", "PMC", "PMCID", "DOI", "ISSN", "ISBN", "URL"}
-_WOS_TAG = re.compile(r"([A-Z][A-Z\d])(?: |$)")
+_HEADING = re.compile("(aim|background|objective|purpose|method|design|setting|result|finding|conclusion)s?")
+_WOS_TAG = re.compile(r"([A-Z][A-Z\d])(?:\s|$)")
 
 Tags = dict[str, tuple[str, ...]]
 Records = Iterator[tuple[str, Mapping[str, Any]]]  # each one's place, and from a tag to its text or lines
@@ -35,7 +36,8 @@ def read_ris(path: Path, lines: Lines, named: Named) -> Table:
             tag, spaces = match.groups()
             is_narrow = len(spaces) < 2 if tag == "TY" else is_narrow
             is_spaced = len(spaces) > 1 or spaces == "\t" or (is_narrow and len(tag) == 2)
-            if tag in _SURE_TAGS or (is_spaced and (tag.isupper() or len(tag) > 2)):
+            is_word = tag.isalpha() and tag.istitle() if len(tag) == 2 else _HEADING.fullmatch(tag.lower())
+            if tag in _SURE_TAGS or (is_spaced and not is_word):
                 return tag, line[match.end() :].strip()
         return None, line.strip()
 

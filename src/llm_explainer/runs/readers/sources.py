@@ -47,7 +47,7 @@ def open_table(source: Source, named: Named, encoding: str, sheet: str | None) -
     if suffix not in _DELIMITED:
         if name := _EXPORTS.get(suffix) or formats.export_format(head_of(path, encoding)):
             return formats.read_export(path, name, named, encoding)
-        if suffix != ".txt":
+        if suffix != ".txt" and path.stat().st_size:
             raise InputError(
                 f"{path} is none of CSV, TSV, xlsx, JSONL, Parquet, RIS, MEDLINE, BibTeX and XML; "
                 "save a table as CSV, and references as RIS"
