@@ -132,7 +132,11 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, cause):
 def test_any_text_survives_any_separator(tmp_path_factory, texts, separator):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     pd.DataFrame({"id": range(len(texts)), "text": texts}).to_csv(path, sep=separator, index=False)
-    assert [text for _, text, _ in essence(path)] == texts
+    try:
+        assert [text for _, text, _ in essence(path)] == texts
+    except InputError as error:  # a TSV cell with a tab after its line break looks just like two rows
+        assert separator == "\t" and "rows of their own" in str(error)
+        assert all("\t" in text.rpartition("\n")[2] for text in texts if "\n" in text)
 
 
 @pytest.mark.parametrize(

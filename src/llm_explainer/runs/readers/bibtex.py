@@ -22,13 +22,13 @@ _MARKUP = re.compile(
 
 
 def read_bibtex(path: Path, lines: Lines, named: Named) -> Table:
-    import bibtexparser
+    from bibtexparser.entrypoint import parse_string
     from bibtexparser.model import Entry, ParsingFailedBlock
 
     for name in ("bibtexparser", "pylatexenc"):  # what they would log is raised, or kept as text
         logging.getLogger(name).setLevel(logging.CRITICAL)
     refusal = f"{path} is longer than {MAX_LIST_CHARACTERS:,} characters; export it as RIS"
-    library = bibtexparser.parse_string(joined(lines(), MAX_LIST_CHARACTERS, refusal), parse_stack=[])
+    library = parse_string(joined(lines(), MAX_LIST_CHARACTERS, refusal), parse_stack=[])
     strings = {string.key.lower(): string.value for string in library.strings}
     wanted = {*_FIELDS, *map(str.lower, chosen_names(named).values())}
 

@@ -21,7 +21,7 @@ _SIGNS = {
     "Web of Science's plain text": r"\A(FN .*\n+VR |PT [A-Z] *\n+[A-Z][A-Z\d] )",
     BIBTEX: r"\A(.*\n){0,4}@\w+ *\{[^,\n]*,\s*[\w-]+\s*=",
     "EndNote's tagged format": r"\A%0 .*\n+%\w ",
-    "RefWorks' tagged format": r"\A(.*\n){0,10}RT (Journal|Book|Conference|Report|Dissertation|Generic).*\n+[A-Z][A-Z\d] ",
+    "RefWorks' tagged format": r"\A(.*\n){0,10}RT (Journal|Book|Conference|Report|Generic).*\n+[A-Z][A-Z\d] ",
     "Ovid's text format": r"^<\d+>.*\n+([A-Z]{2,4} *- |Accession Number|Unique Identifier|Database)",
     "the Cochrane Library's plain text": r"\ARecord #\d+ of \d+ *\n+[A-Z]{2}: ",
     "Scopus' plain text": r"\AScopus *\n+EXPORT DATE:",
