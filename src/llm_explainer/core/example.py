@@ -103,6 +103,7 @@ class Example(Record):
     windows: tuple[Window, ...] = ()
     noise_by_label: tuple[float, ...] = ()  # the deviation of each label's log-odds between answers to this same text
     least_text: str = ""  # what a function that fails on an empty text is given instead
+    setup_calls: int = Field(0, ge=0)  # what a budget sets aside for `encode`, whether or not this text needed it all
 
     @model_validator(mode="after")
     def _noise_fits(self) -> Self:

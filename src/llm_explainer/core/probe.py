@@ -7,13 +7,14 @@ import numpy as np
 
 from llm_explainer.core import classifier as arithmetic
 from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks
-from llm_explainer.core.errors import ClassifierError
+from llm_explainer.core.errors import ClassifierError, InputError
 from llm_explainer.core.example import Example, Removal, TextInput
 from llm_explainer.core.progress import Progress, silent
 
 _Key = tuple[Removal | None, bytes]
 
 MASKS_PER_CALL = 128
+FEWEST_CALLS = 2  # the whole text, and the empty one
 _ABSURD = 1e30  # arithmetic on such a logit would overflow
 _ROUNDING = 1e-7  # the share of a probability that float32, or the way through logits, can lose
 
@@ -28,6 +29,7 @@ class Probe:
     threshold: float | None = None  # the target's probability from which it counts as chosen
     progress: Progress = silent
     closed: bool = False  # whether it has only the answers so far, as when an old cassette is rebuilt
+    held_back: int = 0  # calls of a budget that are kept for later steps
     _answers: dict[_Key, Floats] = field(default_factory=dict)
     _second_answers: dict[_Key, Floats] = field(default_factory=dict)
     _asked: dict[_Key, None] = field(default_factory=dict)  # in order, so that a search can be repeated
@@ -65,6 +67,18 @@ class Probe:
     def calls(self) -> int:
         """Passes that this probe's user would need alone. A backward pass counts as one more."""
         return len(self._asked) + len(self._other_texts) + self._other_passes
+
+    def allowance(self, max_calls: int | None, usual: int) -> int:
+        """The most that `calls` may reach: what is left of the user's `max_calls`, or else the method's `usual`.
+
+        It counts on the method asking about the whole text and the empty one, which the set-up may have paid for.
+        """
+        if max_calls is None:
+            return usual
+        if (lacking := FEWEST_CALLS - (allowed := max_calls - self.example.setup_calls - self.held_back)) > 0:
+            name = self.example.classifier.name
+            raise InputError(f"--max-calls {max_calls} is too few for {name}; give at least {max_calls + lacking}")
+        return allowed
 
     def masks(self, index_lists: Sequence[Iterable[int]]) -> Masks:
         return arithmetic.masks_from(index_lists, self.size)

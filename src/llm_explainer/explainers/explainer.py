@@ -78,8 +78,18 @@ class Explainer(ABC):
     def explain(self, probe: Probe) -> Attribution: ...
 
 
+USUAL_CALLS = 500
+
+
 class CallBudgetOptions(MethodOptions):
-    max_calls: int = option(500, "classifier calls for rank-search, shap and lime", "N", ge=4, le=100_000)
+    max_calls: int | None = option(
+        None,
+        "the most classifier calls for each of rank-search, grounded, shap and lime, set-up included and scoring aside "
+        f"(default: the search decides; {USUAL_CALLS} for shap and lime)",
+        "N",
+        ge=4,
+        le=100_000,
+    )
 
 
 class CriteriaOptions(Options):
@@ -150,7 +160,12 @@ class Algorithm(Explainer, Generic[OwnOptions]):
 
 class BudgetedAlgorithm(Algorithm[CallBudgetOptions]):
     def calls(self, units: int) -> int:
-        return min(self.options.max_calls, 1 << units)
+        return min(self.options.max_calls or USUAL_CALLS, 1 << units)
+
+    def signature(self) -> dict[str, Any]:
+        """Releases before 0.4.0 stored the usual number whether or not it was given."""
+        given = self.options.max_calls
+        return super().signature() | {"max_calls": given or USUAL_CALLS, "max_calls_given": given is not None}
 
 
 Attribute = Callable[[Probe], Attribution]

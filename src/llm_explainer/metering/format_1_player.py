@@ -38,7 +38,9 @@ class Format1Player(Player):
         """Only what was recorded is rebuilt. If the user asks for something else, a missing answer is a mismatch."""
         options = self.cassette.options
         self._stage_was_recorded = (
-            self._method_was_recorded and stage.has_options(options) and probe.threshold == options.get("threshold")
+            self._method_was_recorded
+            and self.has_options(stage, options)
+            and probe.threshold == options.get("threshold")
         )
         if not (stage.rebuild and self._stage_was_recorded):
             return stage.compute(probe)

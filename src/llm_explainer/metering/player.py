@@ -2,9 +2,10 @@
 
 import difflib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from llm_explainer.core.classifier import Classifier, Floats
 from llm_explainer.core.errors import InputError, MissingAnswer, ReplayMismatch
 from llm_explainer.core.example import Example, TextInput
 from llm_explainer.core.probe import Probe
+from llm_explainer.core.versions import FORMAT_1_DEFAULTS
 from llm_explainer.metering.cassette import Cassette, StoredStage
 from llm_explainer.metering.tape import Output, Stage, Tape
 from llm_explainer.metering.taped_classifier import TapedClassifier
@@ -45,12 +47,19 @@ class Player(Tape):
     def run(self, stage: Stage[Output], probe: Probe) -> Output:
         """A stage that was not recorded with these options is computed, if the cassette has the answers for it."""
         for stored in self._stages.get((stage.name, stage.key(probe)), ()):
-            if stage.has_options(stored.options):
+            if self.has_options(stage, stored.options):
                 output = stage.output_type.checked(stored.output, f"{self.path}, {stage.name}")
                 if not stage.fits(output):
                     raise InputError(f"{self.path}, {stage.name}: it does not fit the cassette's text")
                 return output
         return stage.compute(probe)
+
+    def has_options(self, stage: Stage[Output], recorded: Mapping[str, Any]) -> bool:
+        """Before format 3, to leave out `max_calls` was the same as to give its default."""
+        usual = FORMAT_1_DEFAULTS["max_calls"]
+        if self.cassette.cassette < 3 and recorded.get("max_calls", usual) == usual:
+            return any(stage.has_options({**recorded, "max_calls": calls}) for calls in (None, usual))
+        return stage.has_options(recorded)
 
     def complete(self, request: Request, grammar: ReplyGrammar) -> Reply:
         # A request that was made twice has two replies, of which only the first was paid for.

@@ -15,7 +15,7 @@ from llm_explainer.core.example import NO_UNIT, Example, Span
 from llm_explainer.core.explanation import Attribution
 from llm_explainer.core.probe import Probe
 from llm_explainer.explainers.baselines.simple import occlude
-from llm_explainer.explainers.explainer import BudgetedAlgorithm, CallBudgetOptions
+from llm_explainer.explainers.explainer import USUAL_CALLS, BudgetedAlgorithm, CallBudgetOptions
 
 _BATCH_SIZE = 5  # shap's own for text; it decides which groups are split first, so it changes the scores
 _LONGEST_TREE = 600  # shap's clustering takes quadratic time, so longer texts are clustered in parts
@@ -37,6 +37,7 @@ def partition_shap(probe: Probe, options: CallBudgetOptions, cuts: Sequence[set[
     import shap
 
     masker = _UnitMasker(probe.example, cuts)
+    calls = probe.allowance(options.max_calls, USUAL_CALLS) // 2 * 2  # shap asks in pairs, and would round up
 
     def model(kept: Masks) -> Floats:
         return probe.log_odds(probe.logits(~kept))
@@ -44,7 +45,7 @@ def partition_shap(probe: Probe, options: CallBudgetOptions, cuts: Sequence[set[
     def explain(uncompiled: Sequence[str], **link: Any) -> Any:
         with seeded_globally(options.seed), _uncompiled(uncompiled):
             explainer = shap.PartitionExplainer(model, masker, linearize_link=False, **link)
-            return explainer(np.ones((1, probe.size)), max_evals=options.max_calls, batch_size=_BATCH_SIZE, silent=True)
+            return explainer(np.ones((1, probe.size)), max_evals=calls, batch_size=_BATCH_SIZE, silent=True)
 
     try:
         result = explain(_COMPILED_MODULES, link=lambda odds: odds)  # shap's own identity link is compiled too

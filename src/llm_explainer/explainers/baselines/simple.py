@@ -5,7 +5,7 @@ import numpy as np
 from llm_explainer.core.explanation import Attribution
 from llm_explainer.core.options import MethodOptions
 from llm_explainer.core.probe import Probe
-from llm_explainer.explainers.explainer import Algorithm, BudgetedAlgorithm
+from llm_explainer.explainers.explainer import USUAL_CALLS, Algorithm, BudgetedAlgorithm
 from llm_explainer.faithfulness.draws import generator_for
 
 _LIME_KERNEL_WIDTH = 0.25
@@ -37,8 +37,11 @@ class Lime(BudgetedAlgorithm):
         from sklearn.linear_model import Ridge
 
         generator = generator_for(self.name, probe, self.options.seed)
-        counts = generator.integers(1, probe.size, size=(self.options.max_calls, 1), endpoint=True)
+        calls = probe.allowance(self.options.max_calls, USUAL_CALLS)
+        counts = generator.integers(1, probe.size, size=(calls, 1), endpoint=True)
         counts[0] = 0
+        if self.options.max_calls and probe.example.setup_calls:
+            counts[1] = probe.size  # the set-up has paid for the empty text
         masks = generator.permuted(np.arange(probe.size) < counts, axis=1)
         kept = (~masks).astype(float)
         cosine_distance = 1 - np.sqrt(kept.mean(axis=1))

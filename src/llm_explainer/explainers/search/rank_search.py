@@ -4,7 +4,7 @@ from llm_explainer.core.explanation import Attribution
 from llm_explainer.core.probe import Probe
 from llm_explainer.core.versions import Versions
 from llm_explainer.explainers import findings
-from llm_explainer.explainers.explainer import BudgetedAlgorithm
+from llm_explainer.explainers.explainer import USUAL_CALLS, BudgetedAlgorithm
 
 
 class RankSearch(BudgetedAlgorithm):
@@ -18,4 +18,4 @@ class RankSearch(BudgetedAlgorithm):
     def attribute(self, probe: Probe) -> Attribution:
         from llm_explainer.explainers.search.search import rank_search
 
-        return rank_search(probe, self.options.max_calls, self.options.seed)
+        return rank_search(probe, probe.allowance(self.options.max_calls, USUAL_CALLS), self.options.seed)

@@ -60,8 +60,8 @@ def find_entrants(model: Model | None, methods: Sequence[MethodName], settings: 
 def _stored_name(name: str, explainer: Explainer, versions: Versions) -> str:
     """Under its signature, a method with edited files or changed code is a new one, and no conflict."""
     changed_code = revised(versions)
-    # Stored names lack the endpoint. Another one is a conflict, as in any run.
-    signature = {key: value for key, value in explainer.signature().items() if key != "endpoint"}
+    # Stored names lack these two. Another value is a conflict, as in any run.
+    signature = {k: value for k, value in explainer.signature().items() if k not in ("endpoint", "max_calls_given")}
     return f"{name} #{digest(signature | changed_code)[:6]}" if explainer.files or changed_code else name
 
 
