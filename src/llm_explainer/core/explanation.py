@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from llm_explainer.core.example import ClassifierInfo, Span, UnitKind
+from llm_explainer.core.example import ClassifierInfo, Removal, Span, UnitKind
 from llm_explainer.core.findings import Findings
 from llm_explainer.core.records import Record
 from llm_explainer.core.versions import Versions
@@ -114,6 +114,8 @@ class Attribution(Record):
 
     scores: Scores
     signed: bool = Field(True, exclude=True)  # the explainer declares it, so a cassette need not store it
+    optimises_gap: bool = Field(False, exclude=True)  # declared likewise
+    score_noise: float = 0.0  # the size up to which the method cannot tell a score from 0
     findings: Findings | None = None
     details: dict[str, bool | int | float | str] = Field(default_factory=dict)
     versions: Versions = Field(default_factory=dict)
@@ -141,6 +143,8 @@ class Explanation(Record):
     unread: tuple[Span, ...]
     windows: int
     signed: bool = True  # if not, a score says how much a unit matters, and not to which side
+    optimises_gap: bool = False  # whether the method searched for a high gap and an early flip
+    score_noise: float = 0.0  # the size up to which the method cannot tell a score from 0
     signs: Signs
     findings: Findings | None = None
     faithfulness: Faithfulness | None
@@ -155,9 +159,18 @@ class Explanation(Record):
 
     @model_validator(mode="before")
     @classmethod
-    def _older_attention_is_unsigned(cls, data: Any) -> Any:
-        """Results that were stored without `signed` had one method with no sign."""
-        return {"signed": False} | data if isinstance(data, dict) and data.get("method") == "attention" else data
+    def _declare_for_older_results(cls, data: Any) -> Any:
+        """When these fields were not stored, one method had no sign, and only the search gave findings."""
+        if not isinstance(data, dict):
+            return data
+        return {"signed": data.get("method") != "attention", "optimises_gap": bool(data.get("findings"))} | data
+
+    @property
+    def optimised_under(self) -> Removal | None:
+        """The removal whose gap and flip the method optimised. Version 1 of the search masked, if it could."""
+        if not self.optimises_gap:
+            return None
+        return self.classifier.removals[0] if self.versions.get("rank-search", 1) == 1 else "delete"
 
     @property
     def scores(self) -> list[float | None]:

@@ -53,6 +53,7 @@ class Explainer(ABC):
     identity: str  # a name that finds this same method again, even once a newer version of its files exists
     default_unit: UnitKind | None = None
     signed = True  # if not, its scores say how much a unit matters, and not to which side
+    optimises_gap = False  # if so, it searches for a high gap and an early flip, which then are no independent test
     reads_criteria = False
     uses_llm = False  # if so, it must run where the keys and the ledger are
     waits_for_server = False  # if so, it pays to explain several texts at once

@@ -11,7 +11,8 @@ def attribute(explainer: Explainer, shared: Probe, progress: Progress) -> Attrib
     """Methods share the probe's answers, but each is told its own number of calls."""
     probe = shared.fork(prefixed(progress, explainer.name))
     probe.progress("starting")
-    return explainer.explain(probe).model_copy(update={"signed": explainer.signed})
+    declared = {"signed": explainer.signed, "optimises_gap": explainer.optimises_gap}
+    return explainer.explain(probe).model_copy(update=declared)
 
 
 def scored(

@@ -54,5 +54,14 @@ def calls_to_score(probe: Probe, options: ScoringOptions, methods: int) -> float
     return own + (own * metrics.FLOOR_DRAWS + limits) / methods
 
 
+def most_calls_to_score(probe: Probe, options: ScoringOptions, methods: int) -> int:
+    """What scoring all of a text's `methods` never passes, the whole text included."""
+    if not options.score:
+        return 0
+    own = metrics.calls_for_curves(probe, exact=options.exact) + 2 * probe.size.bit_length()
+    limits = 2 * calls_for_limits(probe.size, options.beam) if _wants_limits(options) else 0
+    return 1 + own * (methods + metrics.FLOOR_DRAWS) + limits
+
+
 def _wants_limits(options: ScoringOptions) -> bool:
     return bool(options.normalise or options.beam)

@@ -19,6 +19,7 @@ from llm_explainer.explainers.schemes.environment import ToolEnvironment
 from llm_explainer.explainers.schemes.participation import check_took_part
 from llm_explainer.explainers.schemes.rehearsal import StandIn, priced
 from llm_explainer.explainers.schemes.scheme import Scheme
+from llm_explainer.explainers.schemes.steps.conclude import Conclude
 from llm_explainer.llm.connect import LLM, connect
 from llm_explainer.llm.options import LLMOptions
 from llm_explainer.metering.meter import current_meter
@@ -34,6 +35,7 @@ class SchemeExplainer(Explainer):
         self._algorithms = {name: ALGORITHMS[name](settings) for name in scheme.definition.algorithms}
         self.name, self.identity, self.files = scheme.name, scheme.identity, scheme.sources
         self.default_unit, self.reads_criteria = scheme.definition.unit, scheme.reads_criteria
+        self.optimises_gap = isinstance(scheme.definition.steps[-1], Conclude)
         self.waits_for_server = not self._llm_options.is_embedded
 
     def versions(self) -> Versions:

@@ -10,6 +10,7 @@ from llm_explainer.explainers.explainer import USUAL_CALLS, BudgetedAlgorithm
 class RankSearch(BudgetedAlgorithm):
     name, version = "rank-search", 2
     can_rebuild = True
+    optimises_gap = True
 
     @classmethod
     def versions(cls) -> Versions:
