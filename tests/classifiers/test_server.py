@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx2
+import numpy as np
 import pytest
 import tiny
 import uvicorn
@@ -16,6 +17,7 @@ from llm_explainer import explain, explain_each, load_classifier, serve
 from llm_explainer.classifiers.http import client, protocol
 from llm_explainer.classifiers.http.app import create_app
 from llm_explainer.core.errors import ClassifierError, InputError
+from llm_explainer.core.example import TextInput
 from llm_explainer.explainers.registry import ALGORITHMS
 
 SOURCE = {"source": {"text": "good film"}}
@@ -63,6 +65,22 @@ def test_every_method_gives_the_local_result(url, saved, text, options):
         assert (served.classifier, served.classifier_calls) == (own.classifier, own.classifier_calls)
 
 
+def test_relevance_under_many_deletions_is_the_local_one(url, saved):
+    remote, local = load_classifier(url), load_classifier(saved())
+    example = local.encode(TextInput(text=tiny.TEXT))
+    masks = np.random.default_rng(0).random((protocol.MAX_BLENDS + 2, len(example.units))) < 0.5
+    served, own = (np.hstack(classifier.relevance(example, masks, 1)) for classifier in (remote, local))
+    assert served == pytest.approx(own, abs=1e-4)
+
+
+def test_a_client_of_release_0_3_is_sent_nothing_that_it_would_refuse(url):
+    model, example = httpx2.get(f"{url}/v1/model").json(), httpx2.post(f"{url}/v1/encode", json=SOURCE).json()
+    known = "name labels activation mask_token substitutes abilities fingerprint device precision"
+    assert set(example) == {"classifier", "source", "units", "spellings", "unread", "windows"}
+    for info in (model["classifier"], example["classifier"]):
+        assert (" ".join(info), info["abilities"]) == (known, ["gradients", "attention"])
+
+
 def test_health_model_and_openapi(url):
     assert httpx2.get(f"{url}/health").json() == {"status": "ok"}
     assert httpx2.get(f"{url}/v1/model").json()["max_input_tokens"] == tiny.LIMIT
@@ -85,6 +103,9 @@ def test_health_model_and_openapi(url):
         ("blend", SOURCE | {"keep": [[1]]}, "needs 2 weights"),
         ("blend", SOURCE | {"keep": [[1, float("nan")]]}, "keep.0.1"),
         ("blend", SOURCE | {"keep": [[1, 1]], "target": 5}, "unknown label"),
+        ("relevance", SOURCE | {"masks": [[2]], "target": 0}, "index above 1"),
+        ("relevance", SOURCE | {"masks": [[]], "target": 5}, "unknown label"),
+        ("relevance", SOURCE | {"masks": [[]] * 33, "target": 0}, "at most 32"),
         ("encode", {"source": {"text": " "}}, "empty"),
         ("encode", {"source": {"text": "private \ud800"}}, "unicode"),
         ("encode", {"source": {"text": "private", "unit": "page"}}, "source.unit"),

@@ -16,7 +16,7 @@ TEXTS = [f"{tiny.TEXT} {number}" for number in range(12)]
 
 
 def test_two_workers_give_the_local_results_although_one_is_killed(planted, remote, server, tmp_path):
-    options = {"methods": ["paper-token", "occlusion", "ig"], **remote}
+    options = {"methods": ["paper-token", "occlusion", "ig", "lrp"], **remote}
     shape = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**shape) as cluster, Client(cluster) as client:
         victims = list(client.run(os.getpid).values())[:1]

@@ -34,13 +34,15 @@ def folder_state(name: str) -> str | None:
 @contextmanager
 def loading(name: str, failure: type[ExplainerError]) -> Iterator[None]:
     """Silences transformers, whose warnings we check for ourselves, and shortens its errors to one line."""
+    import torch
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        yield
+        with torch.inference_mode(False):  # weights that are made in a caller's inference mode never give gradients
+            yield
     except ExplainerError:
         raise
     except Exception as error:  # files, the hub and each architecture all raise their own kinds

@@ -9,7 +9,13 @@ from fastapi.exceptions import RequestValidationError
 
 from llm_explainer.classifiers.http import protocol
 from llm_explainer.classifiers.http.guard import Guard, refusal
-from llm_explainer.classifiers.http.protocol import BlendQuestion, LogitsQuestion, Question, RelevanceQuestion
+from llm_explainer.classifiers.http.protocol import (
+    ONLY_OF_FUNCTIONS,
+    BlendQuestion,
+    LogitsQuestion,
+    Question,
+    RelevanceQuestion,
+)
 from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
 from llm_explainer.core.classifier import Masks, find_label, masks_from
 from llm_explainer.core.errors import ExplainerError, InputError
@@ -38,13 +44,15 @@ def create_app(model: HuggingFaceClassifier, token: str | None = None) -> FastAP
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    @app.get("/v1/model")
-    async def served_model() -> protocol.ServedModel:
-        return protocol.ServedModel(identity=identity, classifier=info, max_input_tokens=model.tokeniser.reading.limit)
+    @app.get("/v1/model", response_model_exclude=ONLY_OF_FUNCTIONS)
+    async def served_model(revision: protocol.Revision = 1) -> protocol.ServedModel:
+        known = protocol.as_known_in(revision, info)
+        return protocol.ServedModel(identity=identity, classifier=known, max_input_tokens=model.tokeniser.reading.limit)
 
-    @app.post("/v1/encode", summary="The text's units and token ids")
-    def encode_text(question: Question) -> Example:
-        return example_for(question)
+    @app.post("/v1/encode", summary="The text's units and token ids", response_model_exclude=ONLY_OF_FUNCTIONS)
+    def encode_text(question: Question, revision: protocol.Revision = 1) -> Example:
+        example = example_for(question)
+        return example.model_copy(update={"classifier": protocol.as_known_in(revision, example.classifier)})
 
     @app.post("/v1/logits", summary="Logits of masked copies of the text")
     def logits(question: LogitsQuestion) -> protocol.Logits:

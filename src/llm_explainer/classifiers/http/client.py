@@ -85,8 +85,9 @@ class RemoteClassifier(Classifier):
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
         )
         send, method = _connections(self._loopback).request, "GET" if body is None else "POST"
+        address = f"{self._url}/v1/{route}?revision={protocol.REVISION}"
         try:
-            response = retrying(send, method, f"{self._url}/v1/{route}", json=body, headers=self._headers)
+            response = retrying(send, method, address, json=body, headers=self._headers)
         except httpx2.HTTPError as error:
             raise Unavailable(f"no answer from the classifier server {self._url}: {first_line(error)}") from None
         try:

@@ -1,6 +1,6 @@
 """What the classifier server and its clients say to each other."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, StrictInt
 
@@ -15,6 +15,11 @@ MAX_BLENDS = 32
 MAX_TOKENS = 1_000_000  # masks times the text's tokens
 MAX_WAITING = 64
 
+# A client refuses a field or an ability that it does not know, so one that names no revision is told what 0.3.0 was.
+REVISION = 2
+Revision = Annotated[int, Field(description=f'From {REVISION} on, "relevance" is listed among the abilities.')]
+ONLY_OF_FUNCTIONS: dict[str, Any] = {"noise_by_label": True, "least_text": True, "classifier": {"log_probabilities"}}
+
 Index = Annotated[StrictInt, Field(ge=0, lt=MAX_UNITS)]
 Weight = Annotated[float, Field(ge=0, le=1)]
 Indices = Annotated[list[Index], Field(max_length=MAX_UNITS)]
@@ -23,6 +28,11 @@ Weights = Annotated[list[Weight], Field(max_length=MAX_UNITS)]
 
 def identity(info: ClassifierInfo) -> str:
     return f"{info.fingerprint}-{info.precision}"
+
+
+def as_known_in(revision: int, info: ClassifierInfo) -> ClassifierInfo:
+    known = tuple(ability for ability in info.abilities if revision >= REVISION or ability != "relevance")
+    return info.model_copy(update={"abilities": known})
 
 
 class ServedModel(Record):

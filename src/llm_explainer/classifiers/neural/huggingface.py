@@ -35,7 +35,8 @@ class HuggingFaceClassifier(Classifier):
     ) -> None:
         """Takes `model` over: it is moved, frozen and set to evaluation."""
         checkpoint.check_tokenizer(name, model, tokenizer)
-        model = model.to(choose_device(device)).float()
+        with loading(name, ClassifierError):
+            model = model.to(choose_device(device)).float()
         reading = reading or checkpoint.usual_reading(model, tokenizer)
         self.info = checkpoint.describe(name, model, tokenizer, precision, multi_label, reading)
         self.tokeniser = Tokeniser(tokenizer, reading)

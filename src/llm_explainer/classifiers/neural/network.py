@@ -17,7 +17,7 @@ from llm_explainer.classifiers.neural import architecture
 from llm_explainer.classifiers.neural.attention import attention_read
 from llm_explainer.classifiers.neural.encoder import Encoder
 from llm_explainer.classifiers.neural.passes import Pass, Plain, Shortcuts, agree
-from llm_explainer.classifiers.neural.relevance import is_linear, propagating
+from llm_explainer.classifiers.neural.relevance import RelevanceRules, is_linear
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.errors import ClassifierError, first_line
 from llm_explainer.core.example import Precision
@@ -166,7 +166,7 @@ class Network:
             groups = [self._tensor(row)[None] for row in rows]
             keeps = [torch.ones_like(group[:, 0], dtype=torch.float32, requires_grad=True) for group in groups]
             blends = [(group[:, 0], keep) for group, keep in zip(groups, keeps, strict=True)]
-            with propagating(self._model):
+            with RelevanceRules():
                 if isinstance(run, Encoder):  # it embeds each group once, and they share its products
                     with self._blending(iter(blends), baseline_id):
                         logits = [run(groups)]

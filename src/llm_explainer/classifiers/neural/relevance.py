@@ -4,9 +4,7 @@ They hold constant whatever is not linear: attention's weights, a norm's deviati
 to input. They know torch's functions, and nothing of any architecture.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,17 +12,6 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 _NEAR_ZERO = 2.0**-20
-
-
-@contextmanager
-def propagating(model: torch.nn.Module) -> Iterator[None]:
-    with _Rules(), ExitStack() as undo:
-        for module in model.modules():
-            # Some of these are written as formulas, in whose parts the rules would not see one activation.
-            if type(module).__module__ == "transformers.activations" and "forward" not in vars(module):
-                module.forward = partial(_activation, module.forward)
-                undo.callback(delattr, module, "forward")
-        yield
 
 
 def is_linear(outputs: Tensor, inputs: Tensor) -> bool:
@@ -38,7 +25,7 @@ def is_linear(outputs: Tensor, inputs: Tensor) -> bool:
     return not curvature.any()
 
 
-class _Rules(TorchFunctionMode):
+class RelevanceRules(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         rule = _RULES.get(getattr(function, "__name__", ""))
         if rule and args and getattr(args[0], "requires_grad", False):
@@ -80,12 +67,23 @@ def _layer_norm(_function: Any, inputs: Tensor, shape: Any, weight: Any, bias: A
     return _HeldDeviation.apply(inputs, shape, weight, bias, eps)
 
 
+def _rms_norm(_function: Any, inputs: Tensor, shape: Any, weight: Any, eps: float | None) -> Any:
+    mean_square = inputs.detach().square().mean(tuple(range(-len(shape), 0)), keepdim=True)
+    return inputs * (mean_square + (eps or torch.finfo(inputs.dtype).eps)).rsqrt() * (1 if weight is None else weight)
+
+
 def _constant(function: Any, inputs: Tensor, *args: Any, **kwargs: Any) -> Any:
     return function(inputs.detach(), *args, **kwargs)
 
 
 def _attention(function: Any, query: Tensor, key: Tensor, *args: Any, **kwargs: Any) -> Any:
     return function(query.detach(), key.detach(), *args, **kwargs)
+
+
+def _sum(function: Any, left: Tensor, right: Any, **kwargs: Any) -> Any:
+    """A GELU that is written as a formula has `1 + tanh(...)` for its ratio."""
+    is_ratio = isinstance(right, int | float) and right == 1 and type(left.grad_fn).__name__ == "_HeldRatioBackward"
+    return function(left.detach() if is_ratio else left, right, **kwargs)
 
 
 def _product(function: Any, left: Tensor, right: Any) -> Any:
@@ -96,9 +94,11 @@ def _product(function: Any, left: Tensor, right: Any) -> Any:
 
 
 _RULES: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("gelu", "silu", "tanh", "mish", "elu"), _activation),  # ReLU's gradient is its ratio already
-    **dict.fromkeys(("softmax", "sigmoid", "rsqrt", "sqrt"), _constant),  # weights, gates, and deviations
+    **dict.fromkeys(("gelu", "silu", "tanh", "mish", "elu", "square"), _activation),  # ReLU needs no rule
+    **dict.fromkeys(("softmax", "sigmoid", "erf", "rsqrt", "sqrt"), _constant),  # weights, gates, and deviations
     "layer_norm": _layer_norm,
+    "rms_norm": _rms_norm,
     "scaled_dot_product_attention": _attention,
     "mul": _product,
+    **dict.fromkeys(("add", "__radd__"), _sum),
 }
