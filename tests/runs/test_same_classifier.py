@@ -95,6 +95,19 @@ def test_a_noisy_function_resumes_until_it_changes(go, deviation, count):
             go(TEXTS, noisy(shifted(0.01 + 8 * deviation), deviation, seed), str(seed))
 
 
+def test_a_stray_answer_that_was_stored_is_no_change(go):
+    asked = []
+
+    def strays(texts):
+        """On the first three requests for one shortened text, and on every twentieth."""
+        asked.extend(text for text in texts if text == "film0 dull far long me")
+        return shifted(2, lambda text: text in asked and (len(asked) <= 3 or len(asked) % 20 == 0))(texts)
+
+    go(TEXTS[:1], strays)
+    assert go(TEXTS[:2], strays).worked_on == 1
+    assert len(asked) == 20
+
+
 def test_a_function_that_has_become_noisy_has_changed(go):
     go(TEXTS[:3], good)
     with pytest.raises(InputError, match=CHANGED):

@@ -21,7 +21,7 @@ FACT = "fingerprint_samples"
 WHOLE_TEXTS, SHORTENED_TEXTS = 500, 100  # the most that are asked again when a run resumes
 _NEW_DOCUMENTS = 20  # that each call of `run` shortens
 _OPENING_WORDS = 6  # so short a text gets a moderate answer even from a model that is sure of every long one
-_ATTEMPTS = 3
+_ATTEMPTS, _LAST_ATTEMPTS = 3, 100
 _SAME_LOG_ODDS = 0.005  # allows for noise that is too small to be measured as such
 _SAME_PROBABILITY = 1e-6  # allows for single precision near 0 and 1
 _BATCH_NOISE = 0.02  # in half precision; a folder without samples did not ask about each whole text alone
@@ -95,23 +95,25 @@ def _proof_of_change(probes: ProbeFactory, samples: Sequence[Sample], classifier
     unusual = unanswered = 0
     for sample in samples:
         noise = max(sample.noise, usual_noise)
-        distance = _least_distance(probes, classifier, sample, _UNUSUAL * noise)
+        distance = _least_distance(probes, classifier, sample, _UNUSUAL * noise, _ATTEMPTS)
         if isinstance(distance, ExplainerError):
             if (unanswered := unanswered + 1) > len(samples) / 2:
                 raise ClassifierError(f"cannot confirm that the classifier is unchanged: {distance}")
             continue
         unusual += distance > _UNUSUAL * noise
-        if distance > _IMPOSSIBLE * noise or unusual > 2 + len(samples) / 10:
+        if distance > _IMPOSSIBLE * noise:  # the stored answer may be a stray one that the function seldom gives
+            distance = _least_distance(probes, classifier, sample, _IMPOSSIBLE * noise, _LAST_ATTEMPTS)
+        if isinstance(distance, ExplainerError) or distance > _IMPOSSIBLE * noise or unusual > 2 + len(samples) / 10:
             return [sample]
     return []
 
 
 def _least_distance(
-    probes: ProbeFactory, classifier: Classifier, sample: Sample, near_enough: float
+    probes: ProbeFactory, classifier: Classifier, sample: Sample, near_enough: float, attempts: int
 ) -> float | ExplainerError:
     """A failure or a stray answer is no sign of change, so it asks again. Returns the error if none came."""
     source, distances = TextInput.of_user(sample.text, sample.pair, probes.unit, probes.options.windows), []
-    for _ in range(_ATTEMPTS):
+    for _ in range(attempts):
         try:
             logits = classifier.predict(source)
         except ExplainerError as error:
