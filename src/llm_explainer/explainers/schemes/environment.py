@@ -25,6 +25,7 @@ from llm_explainer.metering.tape import Stage, Tape
 _LOGIT_DECIMALS, _PROBABILITY_DECIMALS, _EFFECT_DECIMALS = 3, 4, 2
 _NOISE = 1e-3  # logits this close are the same answer, computed in another batch or on another machine
 _HALF_PRECISION_NOISE = 0.2
+_PROBABILITY_NOISE, _MOST_ROUNDING = 2e-6, 0.02  # the second is in the logits that the LLM is shown
 _DEVIATIONS = 5  # of a noisy classifier, by which two of its answers may differ
 _SHARES_REMOVED = np.linspace(0.05, 0.95, 24)  # by the random edits that cached evidence is checked on
 
@@ -121,7 +122,18 @@ class ToolEnvironment:
         info = self.probe.example.classifier
         # Half precision varies with the batch, and the key has already shown the weights to be the same.
         noise = _HALF_PRECISION_NOISE if info.fingerprint and info.precision in ("bf16", "fp16") else self._noise
-        return _agree(np.array(cached.logits), self._vouching_answers(cached.unit_sets), noise)
+        stored, fresh = np.array(cached.logits), self._vouching_answers(cached.unit_sets)
+        shown = len(fresh) - len(_SHARES_REMOVED)
+        return self._agree(stored[:shown], fresh[:shown], noise, _MOST_ROUNDING) and self._agree(
+            stored[shown:], fresh[shown:], noise, np.inf
+        )
+
+    def _agree(self, stored: Floats, fresh: Floats, noise: float, most_rounding: float) -> bool:
+        """Near 0 and 1, the last digit of a probability moves its logit far. So much of that is allowed for."""
+        if stored.shape != fresh.shape:
+            return False
+        rounding = _PROBABILITY_NOISE * np.exp(np.abs(self.probe.log_odds(fresh)).clip(max=100))
+        return bool((np.abs(stored - fresh).max(axis=1) <= noise + rounding.clip(max=most_rounding)).all())
 
     def _vouching_answers(self, unit_sets: Sequence[UnitSet]) -> Floats:
         draws = np.random.default_rng(0).random((len(_SHARES_REMOVED), self.probe.size))
@@ -156,7 +168,7 @@ class ToolEnvironment:
             return logits
         key = "answers", *self._text, question
         stored = np.array(self._cache.get(key) or [])
-        if _agree(stored, logits, self._noise):
+        if self._agree(stored, logits, self._noise, _MOST_ROUNDING):
             return stored
         self._cache.put(key, logits.tolist())
         return logits
@@ -169,10 +181,6 @@ class ToolEnvironment:
             effects.round(_EFFECT_DECIMALS) + 0.0,
         )
         return [Measurement.of(row) for row in zip(*(column.tolist() for column in columns), strict=True)]
-
-
-def _agree(stored: Floats, fresh: Floats, noise: float) -> bool:
-    return stored.shape == fresh.shape and np.allclose(stored, fresh, rtol=0, atol=noise)
 
 
 def _evidence_versions(algorithm: Algorithm[Any]) -> Versions:
