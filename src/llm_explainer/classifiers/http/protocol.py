@@ -18,7 +18,10 @@ MAX_WAITING = 64
 # A client refuses a field or an ability that it does not know, so one that names no revision is told what 0.3.0 was.
 REVISION = 2
 Revision = Annotated[int, Field(description=f'From {REVISION} on, "relevance" is listed among the abilities.')]
-ONLY_OF_FUNCTIONS: dict[str, Any] = {"noise_by_label": True, "least_text": True, "classifier": {"log_probabilities"}}
+ONLY_OF_FUNCTIONS: dict[str, Any] = {
+    "classifier": {"log_probabilities"},
+    **dict.fromkeys(("noise_by_label", "least_text", "setup_calls"), True),
+}
 
 Index = Annotated[StrictInt, Field(ge=0, lt=MAX_UNITS)]
 Weight = Annotated[float, Field(ge=0, le=1)]
