@@ -11,7 +11,7 @@ from typing import Any
 import diskcache
 
 from llm_explainer.core.errors import StorageError, first_line
-from llm_explainer.core.records import digest
+from llm_explainer.core.records import digest, make_private
 
 FORMAT = 1
 
@@ -69,6 +69,7 @@ class Cache:
                 if self._entries is None and self._folder is not None:
                     self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                     (versioned := self._folder / f"v{FORMAT}").mkdir(mode=0o700, exist_ok=True)
+                    make_private(versioned / "cache.db")
                     self._entries = diskcache.Cache(
                         str(versioned), disk=_TextDisk, eviction_policy="none", sqlite_synchronous=2
                     )

@@ -75,7 +75,7 @@ class Cassette(Record):
         text = json.dumps(data, indent=1, ensure_ascii=False)
         for short in (_NUMBER_LIST, _SPAN):
             text = short.sub(lambda match: re.sub(r"\n\s*", " ", match[0]), text)
-        with replacing(path) as unfinished:
+        with replacing(path, private=False) as unfinished:
             unfinished.write_text(text + "\n", encoding="utf-8")
 
     def conversation(self) -> list[tuple[Request, Reply]]:

@@ -81,7 +81,7 @@ class RiskModel:
         check_replaceable(Path(path))
         arrays = {f"network.{name}": value.cpu().numpy() for name, value in self.network.state_dict().items()}
         arrays |= {name: np.ascontiguousarray(value) for name, value in self.preparation.arrays.items()}
-        with replacing(Path(path)) as unfinished:
+        with replacing(Path(path), private=False) as unfinished:
             unfinished.write_bytes(safetensors.numpy.save(arrays, {_KEY: self.about.model_dump_json()}))
 
     @classmethod
