@@ -26,8 +26,8 @@ RELEASE = Path(__file__).with_name("stored") / "0.2.0"
 RETUNINGS = {
     "search": [(fitting, "_BOLDNESS", 0.9), (descent, "_RATE", 0.7), (surrogate, "_ALIKE", 4)],
     "findings": [(claims, "LEAST_EFFECT", 30), (claims, "_LONGEST_PHRASE", 1)],
-    "floor": [(metrics, "FLOOR_DRAWS", 4)],
-    "steps": [(metrics, "EXACT_UP_TO", 4), (curves, "GRID_STEPS", 10)],
+    "floor": [(metrics, "FLOOR_DRAWS", 4), (metrics, "_FLOOR_SHARES", (0.3, 0.6))],
+    "steps": [(metrics, "EXACT_UP_TO", 4), (curves, "_ROUNDS", 0)],
 }
 VERSIONED = [(RankSearch, "version"), (findings, "VERSION"), (scorer, "VERSION")]
 NEW_VERSIONS = [(owner, name, 2) for owner, name in VERSIONED]

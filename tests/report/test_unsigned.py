@@ -38,7 +38,7 @@ def test_no_view_of_one_text_shows_a_side(attention):
         assert not [word for word in ("supports", "opposes", "positive,", "+0.") if word in shown]
     assert {len(set(part.colour)) for part in wording.stretches(attention) if part.colour} == {1}  # grey
     assert not {"for", "against"} & dict(wording.facts(attention)).keys()
-    assert {tuple(rows[0][1:4]) for _, rows in wording.faithfulness_tables([attention])} == {("-", "-", "-")}
+    assert {tuple(rows[0][1:4]) for _, _, rows in wording.faithfulness_tables([attention])} == {("-", "-", "-")}
     with pytest.raises(InputError, match="have no sign"):
         attention.to_shap()
 

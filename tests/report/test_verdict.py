@@ -9,7 +9,7 @@ import tiny
 from benchmark import verdicts
 from rich.text import Text
 
-from llm_explainer import compare, explain, run, write_report
+from llm_explainer import Run, compare, explain, run, write_report
 from llm_explainer.faithfulness import metrics, scorer
 from llm_explainer.faithfulness.statistics import interval_of
 from llm_explainer.report.study import build, gather
@@ -171,6 +171,14 @@ def test_a_noisy_classifier_is_called_so_everywhere_and_scored_on_fresh_answers(
 
 def said(comparison):
     return " ".join(str(part) for part in describe_comparison(comparison) if isinstance(part, Text))
+
+
+def test_a_comparison_can_be_of_predictions(tmp_path):
+    found = compare(unlabelled(12), tmp_path, tiny.sentiment, ["occlusion", "random"], metric="prediction")
+    exported = Run.open(tmp_path).to_dataframe().groupby("method", sort=False)["prediction"].mean()
+    assert [standing.value.mean for standing in found.standings] == pytest.approx(exported.tolist())
+    assert "random is worse than occlusion: the prediction changes by" in said(found)
+    assert "Not shown to be better than chance: random." in said(found)
 
 
 def test_a_comparison_follows_the_same_rule(tmp_path):

@@ -63,8 +63,13 @@ class ByRemoval(Record):
 
 
 class Faithfulness(ByRemoval):
-    """`after_few` counts, by removal, the decisions after a few units are removed at random."""
+    """`after_few` counts, by removal, the decisions after a few units are removed at random.
 
+    `prediction` is Pearson's r between what the scores predict of fresh deletions and what those do. It is None if
+    they change nothing, if the scores have no sign, if the figures are `rebuilt`, and from version 1 of the scorer.
+    """
+
+    prediction: float | None = None
     steps: Literal["exact", "grid"]
     random_floor: ByRemoval
     limits: Limits | None

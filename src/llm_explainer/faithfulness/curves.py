@@ -1,7 +1,8 @@
 """The classifier's answer as units are removed one after another."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, log2
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,17 +11,21 @@ from llm_explainer.core.classifier import Floats, Masks
 from llm_explainer.core.example import Removal
 from llm_explainer.core.probe import Probe
 
-EXACT_UP_TO = 64
-GRID_STEPS = 20
-GRID_POWER = 2.5
+_ROUNDS = 4  # of adding steps; each is one batch
+_UNSEEN_CHANGE = 0.02  # a curve may move between two steps at which it is level
+_SIGNED_WEIGHT = 0.3  # of an error in an AOPC, beside one in the whole curve's mean
 
 Indices = NDArray[np.intp]
 
 
-def grid(size: int) -> Indices:
-    """GRID_STEPS counts from 1 to `size`, closest together at the start, where methods differ most."""
-    spare = np.round((size - GRID_STEPS) * np.linspace(0, 1, GRID_STEPS) ** GRID_POWER)
-    return np.arange(1, GRID_STEPS + 1) + spare.astype(np.intp)
+def steps_at(shares: Sequence[float], size: int) -> Indices:
+    """The counts nearest to these shares of the units, between none and all."""
+    return np.array(sorted({0, size, *(round(share * size) for share in shares)}))
+
+
+def most_steps(size: int) -> int:
+    """Between none and all, for the two curves of an order together. A halving of the error takes a few more."""
+    return round(4 + 1.7 * log2(size))
 
 
 def bisect(
@@ -39,33 +44,75 @@ def bisect(
 
 @dataclass(frozen=True)
 class Curve:
-    """Removes units in `order`, and measures after each count in `steps` (which ends with all of them)."""
+    """Removes units by their `ranks`, and measures after each count in `steps`, which run from none to all."""
 
     probe: Probe
     removal: Removal
-    order: Indices
+    ranks: Indices
+    signed: int  # how many of its first units an AOPC averages over
     steps: Indices
 
-    def falls(self) -> Floats:
-        """The fall in the target's probability after 1, 2, ... n removals, interpolated between steps."""
-        measured = self.probe.probability(self.probe.original()) - self.probe.probability(self._at(self.steps))
-        return np.asarray(np.interp(np.arange(1, len(self.order) + 1), self.steps, measured))
+    def masks(self, counts: Indices) -> Masks:
+        return self.ranks < counts[:, None]
 
-    def flip(self) -> int | None:
-        """The removals that change the decision: the first such step, narrowed by halving."""
-        flipped = np.flatnonzero(self._flipped(self.steps))
-        if not flipped.size:
+    def falls(self) -> Floats:
+        """The fall in the target's probability after 1, 2, ... n removals. Between steps, the log-odds are linear."""
+        log_odds = np.interp(np.arange(self.probe.size + 1), self.steps, self.probe.log_odds(self._at(self.steps)))
+        probability = np.exp(-np.logaddexp(0, -log_odds))
+        return np.asarray(probability[0] - probability[1:])
+
+    def flip(self, *, estimated: bool = False) -> int | None:
+        """The removals that change the decision: the first such step, narrowed by halving.
+
+        If it is `estimated`, the halving interpolates and asks the classifier nothing.
+        """
+        logits = self._at(self.steps)
+        chosen = self.probe.chooses(logits)
+        if not (first := int((chosen != chosen[0]).argmax())):
             return None
-        low, high = (int(self.steps[flipped[0] - 1]) if flipped[0] else 0), int(self.steps[flipped[0]])
-        return bisect(low, high, lambda count: self._flipped(np.array([count]))[0])
+        low, high = self.steps[first - 1 : first + 1].tolist()
+
+        def flips(count: int) -> bool:
+            between = logits[first - 1] + (logits[first] - logits[first - 1]) * (count - low) / (high - low)
+            return bool(self.probe.chooses(between if estimated else self._at(np.array([count]))[0]) != chosen[0])
+
+        return bisect(low, high, flips)
 
     def decision_near(self, share: float) -> str:
         """At the measured step that is nearest to this share of the units."""
-        step = np.abs(self.steps - share * len(self.order)).argmin()
-        return self.probe.decision(self._at(self.steps[[step]])[0])
+        steps = self.steps[1:]
+        return self.probe.decision(self._at(steps[[np.abs(steps - share * self.probe.size).argmin()]])[0])
 
-    def _flipped(self, counts: Indices) -> Masks:
-        return np.not_equal(self.probe.chooses(self._at(counts)), self.probe.chooses(self.probe.original()))
+    def doubts(self) -> list[tuple[float, int]]:
+        """For each stretch that is not measured, how far it could move the figures, and its middle."""
+        starts, widths = self.steps[:-1], np.diff(self.steps)
+        change = np.abs(np.diff(self.probe.probability(self._at(self.steps)))) + _UNSEEN_CHANGE
+        signed_share = (self.signed - starts).clip(0, widths) / widths
+        weight = 1 / self.probe.size + _SIGNED_WEIGHT * signed_share / max(self.signed, 1)
+        doubts = zip((change * (widths - 1) * weight).tolist(), (starts + widths // 2).tolist(), strict=True)
+        return [(doubt, middle) for doubt, middle in doubts if doubt]
 
     def _at(self, counts: Indices) -> Floats:
-        return self.probe.logits(np.argsort(self.order) < counts[:, None], self.removal)
+        return self.probe.logits(self.masks(counts), self.removal)
+
+
+def ask_together(curves: Sequence[Curve], *others: Masks) -> None:
+    """Gets the answers for curves of one removal in one batch. The probe keeps them."""
+    curves[0].probe.logits(np.vstack([*(curve.masks(curve.steps) for curve in curves), *others]), curves[0].removal)
+
+
+def refined(curves: Sequence[Curve]) -> list[Curve]:
+    """With further steps where the doubt is greatest, up to `most_steps`."""
+    curves = list(curves)
+    for rounds_left in range(_ROUNDS, 0, -1):
+        spare = most_steps(curves[0].probe.size) - sum(len(curve.steps) - 2 for curve in curves)
+        # Ties go by the order and not by the end, so that reversing an order exactly negates its gap.
+        doubts = sorted(
+            (-doubt, middle, int(curve.ranks.argmin()), number)
+            for number, curve in enumerate(curves)
+            for doubt, middle in curve.doubts()
+        )
+        for _, middle, _, number in doubts[: ceil(spare / rounds_left)]:
+            curves[number] = replace(curves[number], steps=np.sort(np.append(curves[number].steps, middle)))
+        ask_together(curves)
+    return curves

@@ -7,14 +7,22 @@ import numpy as np
 from llm_explainer.core.classifier import Classifier, Floats, Masks
 from llm_explainer.core.example import Example, Removal, TextInput
 from llm_explainer.core.probe import Probe
+from llm_explainer.faithfulness.curves import Curve
 
 _MOST_ANSWERS = 2000  # that a fit reads; its time grows with their cube
 _RIDGE = 1e-3
+_RECORDED_STEPS = 20  # the fewest at which a long text's curves were measured
 
 
 def imputing(closed: Probe) -> Probe:
     """A probe that gives the closed one's answers, and an estimate wherever that has none."""
     return replace(closed, classifier=_Imputed(closed), closed=False, _answers={}, _asked={})
+
+
+def as_recorded(closed: Probe, curve: Curve) -> Curve:
+    """If the cassette has this curve, then at its own steps, which need no estimate."""
+    held = curve.steps[closed.can_answer(curve.masks(curve.steps), curve.removal)]
+    return replace(curve, steps=held) if len(held) > _RECORDED_STEPS and held[-1] == closed.size else curve
 
 
 class _Imputed(Classifier):

@@ -5,7 +5,7 @@ from statistics import fmean, median_low
 
 import numpy as np
 
-from llm_explainer.core.classifier import Floats
+from llm_explainer.core.classifier import Floats, Masks
 from llm_explainer.core.example import Removal
 from llm_explainer.core.explanation import (
     CURVE_POINTS,
@@ -18,11 +18,17 @@ from llm_explainer.core.explanation import (
     Scores,
 )
 from llm_explainer.core.probe import Probe
-from llm_explainer.faithfulness.curves import EXACT_UP_TO, GRID_STEPS, Curve, grid
+from llm_explainer.faithfulness.curves import Curve, Indices, ask_together, most_steps, refined, steps_at
 from llm_explainer.faithfulness.draws import generator_for
+from llm_explainer.faithfulness.imputation import as_recorded, imputing
+from llm_explainer.faithfulness.prediction import prediction
 
-FLOOR_DRAWS = 3
+EXACT_UP_TO = 12  # units
+FLOOR_DRAWS = 3  # where every step is measured; otherwise the floor is one draw
 FEW = 0.15  # of the units: the share whose random removal should seldom change a decision
+_FIRST_SHARES = (0.1, 0.85)
+_FLOOR_SHARES = (FEW, 0.45, 0.75, 0.92)
+_USUAL_HALVINGS = 1
 _FIELDS: dict[Removal, str] = {"mask": "masking", "delete": "deletion"}
 
 
@@ -37,33 +43,60 @@ def score(
     *,
     exact: bool = False,
     floor_scores: Floats | None = None,
+    deletions: Masks | None = None,
     limits: Limits | None = None,
 ) -> Faithfulness:
-    exact = exact or probe.size <= EXACT_UP_TO
+    """The scores are to predict the `deletions`, if there are any."""
+    exact = exact or probe.size <= EXACT_UP_TO or probe.closed
     floor_scores = random_scores(probe, 0) if floor_scores is None else floor_scores
-    removals = probe.example.classifier.removals
-    own = {_FIELDS[removal]: _Trial(probe, scores, removal, exact) for removal in removals}
-    draws = {
-        _FIELDS[removal]: [_Trial(probe, draw.tolist(), removal, exact) for draw in floor_scores]
-        for removal in removals
+    own, draws = {}, {}
+    for removal in probe.example.classifier.removals:
+        others = [deletions] if deletions is not None and removal == "delete" else []
+        own[_FIELDS[removal]], *draws[_FIELDS[removal]] = _trials(probe, removal, scores, floor_scores, others, exact)
+    main = next(iter(own))
+    floor = {
+        name: _typical([trial.metrics(estimate_flip=True) for trial in trials], probe.size + 1)
+        for name, trials in draws.items()
     }
-    main = _FIELDS[removals[0]]
-    floor = {name: _typical([trial.metrics() for trial in trials], probe.size + 1) for name, trials in draws.items()}
     return Faithfulness(
         **{name: trial.metrics() for name, trial in own.items()},
         curves=_curves([own[main]]),
-        steps="exact" if exact else "grid",
+        prediction=None if deletions is None else prediction(probe, scores, deletions),
+        steps="exact" if own[main].is_exact else "grid",
         random_floor=ByRemoval(**floor, curves=_curves(draws[main])),
         limits=limits,
         after_few={name: Counter(d for t in trials for d in t.after_few()) for name, trials in draws.items()},
     )
 
 
+def _trials(
+    probe: Probe, removal: Removal, scores: Scores, floor: Floats, others: list[Masks], exact: bool
+) -> list["_Trial"]:
+    """That of the scores, and then the floor's. The `others` are asked about in the first batch."""
+    asked = imputing(probe) if probe.closed else probe
+
+    def both_ends(scores: Scores | Floats, steps: Indices) -> list[Curve]:
+        values = np.array(scores, dtype=float)  # None becomes NaN, which sorts last in both directions
+        curves = [
+            Curve(asked, removal, np.argsort(np.argsort(keys, kind="stable")), int((keys < 0).sum()), steps)
+            for keys in (-values, values)
+        ]
+        return [as_recorded(probe, curve) for curve in curves] if probe.closed else curves
+
+    if exact:
+        return [_Trial(*both_ends(each, np.arange(probe.size + 1))) for each in (scores, *floor)]
+    own = both_ends(scores, steps_at(_FIRST_SHARES, probe.size))
+    draw = both_ends(floor[0], steps_at(_FLOOR_SHARES, probe.size))
+    ask_together(own + draw, *others)
+    return [_Trial(*refined(own)), _Trial(*draw)]
+
+
 def without_signs(figures: Faithfulness) -> Faithfulness:
-    """For scores that have no sign. The AOPCs and their curves divide the units by theirs."""
+    """For scores that have no sign. The AOPCs, their curves and the prediction all need one."""
     blank = dict.fromkeys(("aopc", "aopc_positive", "aopc_negative"))
     own = {name: found.model_copy(update=blank) for name in _FIELDS.values() if (found := getattr(figures, name))}
-    return figures.model_copy(update=own | {"curves": Curves(all=None, positive=None, negative=None)})
+    no_curves = Curves(all=None, positive=None, negative=None)
+    return figures.model_copy(update=own | {"curves": no_curves, "prediction": None})
 
 
 def figures_of(result: Explanation) -> Faithfulness | None:
@@ -71,28 +104,27 @@ def figures_of(result: Explanation) -> Faithfulness | None:
     return result.faithfulness if result.signed or not result.faithfulness else without_signs(result.faithfulness)
 
 
-def calls_for_curves(probe: Probe, *, exact: bool) -> int:
-    """About how many one explanation takes, its floor aside."""
-    steps = probe.size if exact or probe.size <= EXACT_UP_TO else GRID_STEPS + 2
-    return 2 * steps * len(probe.example.classifier.removals)
+def calls_for_curves(probe: Probe, *, exact: bool, at_most: bool) -> tuple[int, int]:
+    """Those that each explanation takes, and those that all of a text's share. Neither counts the whole text."""
+    size, removals = probe.size, len(probe.example.classifier.removals)
+    if exact or size <= EXACT_UP_TO:
+        own, floor = 2 * (size - 1), 2 * (size - 1) * FLOOR_DRAWS
+    else:
+        own, floor = most_steps(size) + (size.bit_length() if at_most else _USUAL_HALVINGS), 2 * len(_FLOOR_SHARES)
+    return removals * own, removals * (floor + 1)
 
 
 class _Trial:
     """One explanation's units removed from both ends of its order."""
 
-    def __init__(self, probe: Probe, scores: Scores, removal: Removal, exact: bool) -> None:
-        values = np.array(scores, dtype=float)  # None becomes NaN, which sorts last in both directions
-        positive, negative = int((values > 0).sum()), int((values < 0).sum())
+    def __init__(self, highest: Curve, lowest: Curve) -> None:
+        self._probe, self._highest, self._lowest = highest.probe, highest, lowest
+        self.is_exact = min(len(highest.steps), len(lowest.steps)) > highest.probe.size
+        self._falls_high, self._falls_low = highest.falls(), lowest.falls()
+        self.positive_falls, self.negative_rises = self._falls_high[: highest.signed], -self._falls_low[: lowest.signed]
 
-        def curve(keys: Floats, signed: int) -> Curve:
-            steps = np.arange(1, probe.size + 1) if exact else np.union1d(grid(probe.size), [max(signed, 1)])
-            return Curve(probe, removal, np.argsort(keys, kind="stable"), steps)
-
-        self._probe, self._highest, self._lowest = probe, curve(-values, positive), curve(values, negative)
-        self._falls_high, self._falls_low = self._highest.falls(), self._lowest.falls()
-        self.positive_falls, self.negative_rises = self._falls_high[:positive], -self._falls_low[:negative]
-
-    def metrics(self) -> Metrics:
+    def metrics(self, *, estimate_flip: bool = False) -> Metrics:
+        against_decision = self._highest if self._probe.chooses(self._probe.original()) else self._lowest
         comprehensiveness, sufficiency = float(self._falls_high.mean()), float(self._falls_low.mean())
         return Metrics(
             aopc=_mean(np.concatenate([self.positive_falls, self.negative_rises])),  # equation 2 of Zhou et al.
@@ -101,7 +133,7 @@ class _Trial:
             comprehensiveness=comprehensiveness,
             sufficiency=sufficiency,
             gap=comprehensiveness - sufficiency,
-            flip=(self._highest if self._probe.chooses(self._probe.original()) else self._lowest).flip(),
+            flip=against_decision.flip(estimated=estimate_flip),
         )
 
     def after_few(self) -> list[str]:

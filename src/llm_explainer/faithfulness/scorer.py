@@ -6,6 +6,7 @@ from llm_explainer.core.probe import Probe
 from llm_explainer.faithfulness import metrics
 from llm_explainer.faithfulness.imputation import imputing
 from llm_explainer.faithfulness.limits import calls_for_limits, find_limits
+from llm_explainer.faithfulness.prediction import DELETIONS, EXACT_DELETIONS, fresh_deletions
 from llm_explainer.metering.meter import current_meter
 from llm_explainer.metering.tape import Stage
 
@@ -15,7 +16,7 @@ VERSION = 2  # raise it whenever the same scores could get other figures
 class ScoringOptions(MethodOptions):
     heading = "scoring"
     score: bool = option(True, "skip the faithfulness scores")
-    exact: bool = option(False, "score every step, also above 64 units")
+    exact: bool = option(False, f"score every step, and predict {EXACT_DELETIONS} deletions in place of {DELETIONS}")
     normalise: bool | None = option(None, "find the best and worst order of texts up to 10 units (default: in a run)")
     beam: int | None = option(None, "search for those orders in longer texts too; slow", "N", ge=1, le=1000)
 
@@ -32,12 +33,13 @@ def score_faithfulness(
         # A score with no sign says how much a unit matters to the decision, which may have gone against the target.
         side = 1 if signed or probe.chooses(probe.original()) else -1
         for_target = [value and side * value for value in scores]
-        if rebuilt:
-            probe = imputing(probe)
-        elif probe.example.noise_by_label:  # a method fits the noise in the answers that it saw
+        if probe.example.noise_by_label and not rebuilt:  # a method fits the noise in the answers that it saw
             probe = current_meter().tape.asking_again(probe)
-        limits = find_limits(probe, options.beam) if _wants_limits(options) else None
-        figures = metrics.score(probe, for_target, exact=options.exact, floor_scores=floor, limits=limits)
+        limits = find_limits(imputing(probe) if rebuilt else probe, options.beam) if _wants_limits(options) else None
+        deletions = fresh_deletions(probe, options.seed, _deletions(options)) if signed and not rebuilt else None
+        figures = metrics.score(
+            probe, for_target, exact=options.exact, floor_scores=floor, deletions=deletions, limits=limits
+        )
         figures = figures if signed else metrics.without_signs(figures)
         return figures.model_copy(update={"version": VERSION, "rebuilt": rebuilt})
 
@@ -46,21 +48,26 @@ def score_faithfulness(
 
 
 def calls_to_score(probe: Probe, options: ScoringOptions, methods: int) -> float:
-    """About how many each of a text's explanations takes. The `methods` share the floor and the limits."""
-    if not options.score:
-        return 0
-    own = metrics.calls_for_curves(probe, exact=options.exact)
-    limits = calls_for_limits(probe.size, options.beam) if _wants_limits(options) else 0
-    return own + (own * metrics.FLOOR_DRAWS + limits) / methods
+    """About how many each of a text's explanations takes. The `methods` share all but their own curves."""
+    return _calls(probe, options, methods, at_most=False) / methods
 
 
 def most_calls_to_score(probe: Probe, options: ScoringOptions, methods: int) -> int:
     """What scoring all of a text's `methods` never passes, the whole text included."""
+    return _calls(probe, options, methods, at_most=True)
+
+
+def _calls(probe: Probe, options: ScoringOptions, methods: int, *, at_most: bool) -> int:
     if not options.score:
         return 0
-    own = metrics.calls_for_curves(probe, exact=options.exact) + 2 * probe.size.bit_length()
-    limits = 2 * calls_for_limits(probe.size, options.beam) if _wants_limits(options) else 0
-    return 1 + own * (methods + metrics.FLOOR_DRAWS) + limits
+    own, floor = metrics.calls_for_curves(probe, exact=options.exact, at_most=at_most)
+    limits = calls_for_limits(probe.size, options.beam) if _wants_limits(options) else 0
+    every_subset = len(probe.example.classifier.removals) << probe.size
+    return min(1 + own * methods + floor + _deletions(options) + limits, every_subset)
+
+
+def _deletions(options: ScoringOptions) -> int:
+    return EXACT_DELETIONS if options.exact else DELETIONS
 
 
 def _wants_limits(options: ScoringOptions) -> bool:

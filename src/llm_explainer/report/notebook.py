@@ -24,9 +24,9 @@ _TEMPLATE = """\
 {% if e.findings %}<ul>{% for line in e.findings.summary %}<li>{{ line }}</li>{% endfor %}</ul>{% endif %}
 <p>{{ "Blue supports the target, and orange opposes it." if e.signed else wording.NO_SIGN }}
 {%- for name, value in wording.facts(e) %}<br><b>{{ name }}:</b> {{ value }}{% endfor %}</p>
-{% for title, rows in wording.faithfulness_tables([e]) %}
+{% for title, header, rows in wording.faithfulness_tables([e]) %}
 <table style="text-align:right;border-spacing:1em .2em"><caption style="text-align:left">{{ title }}</caption>
-<tr><th>method</th>{% for column in wording.COLUMNS %}<th>{{ column }}</th>{% endfor %}</tr>
+<tr>{% for column in header %}<th>{{ column }}</th>{% endfor %}</tr>
 {% for row in rows %}<tr>{% for cell in row %}<td>{{ cell }}</td>{% endfor %}</tr>{% endfor %}
 </table>
 {% if loop.last %}<p><small>{{ wording.LEGEND }}</small></p>{% endif %}

@@ -39,8 +39,8 @@ def _parts(explanations: Sequence[Explanation]) -> Iterator[RenderableType]:
             facts.add_row(name, Text(printable(value)))
         yield facts
     tables = list(wording.faithfulness_tables(explanations))
-    for title, rows in tables:
-        yield from (Text(), Text(title, style="bold"), plain_table(["method", *wording.COLUMNS], rows))
+    for title, header, rows in tables:
+        yield from (Text(), Text(title, style="bold"), plain_table(header, rows))
     if tables:
         yield Text("\n" + wording.LEGEND, style="dim")
 

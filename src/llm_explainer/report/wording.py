@@ -15,9 +15,11 @@ STRONGEST = 5
 SUPPORTS, OPPOSES, UNSIGNED = (86, 160, 233), (240, 150, 50), (160, 160, 160)
 NO_SIGN = "These scores have no sign: darker grey is a higher score, and is neither for nor against the target."
 COLUMNS = ("AOPC", "AOPC+", "AOPC-", "compr.", "suff.", "gap", "flip")
+PREDICTION = "predicts"
 LEGEND = (
     "Higher is more faithful, except for sufficiency (suff.) and flip: "
-    "how many units are removed before the decision changes."
+    "how many units are removed before the decision changes. "
+    f"“{PREDICTION}” is the correlation between the scores and what fresh deletions do; chance has 0."
 )
 COMPARED: dict[Relation, str] = {
     "above": "is better than",
@@ -155,18 +157,20 @@ def _rebuilt_parts(explanation: Explanation) -> str:
     return ", and ".join(parts)
 
 
-def faithfulness_tables(explanations: Sequence[Explanation]) -> Iterator[tuple[str, list[list[str]]]]:
-    """A title and rows for each way of removing text: a row per method, then the random floor."""
+def faithfulness_tables(explanations: Sequence[Explanation]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
+    """A title, a header and rows for each way of removing text: a row per method, then the random floor."""
     scored = [(e.method, figures) for e in explanations if (figures := figures_of(e))]
     if not scored:
         return
     first = scored[0][1]
-    rows: list[tuple[str, ByRemoval]] = [*scored, ("random floor", first.random_floor)]
-    steps = "every step" if first.steps == "exact" else "20-step grid; --exact for every step"
-    for removal in ("masking", "deletion"):
-        if getattr(first, removal):
-            title = f"Faithfulness under {removal} ({steps})"
-            yield title, [[name, *_cells(getattr(scores, removal))] for name, scores in rows]
+    rows: list[tuple[str, ByRemoval, float | None]] = [(name, figures, figures.prediction) for name, figures in scored]
+    rows.append(("random floor", first.random_floor, None))
+    steps = "every step" if first.steps == "exact" else "estimated; --exact measures every step"
+    if first.masking:
+        cells = [[name, *_cells(figures.main)] for name, figures, _ in rows]
+        yield f"Faithfulness under masking ({steps})", ["method", *COLUMNS], cells
+    cells = [[name, *_cells(figures.deletion), figure(prediction)] for name, figures, prediction in rows]
+    yield f"Faithfulness under deletion ({steps})", ["method", *COLUMNS, PREDICTION], cells
 
 
 def _cells(m: Metrics) -> list[str]:

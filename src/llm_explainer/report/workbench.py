@@ -47,7 +47,7 @@ def describe_comparison(comparison: Comparison) -> Iterator[RenderableType]:
         if standing.prompt_diff:
             lines = printable(standing.prompt_diff).split("\n")
             yield Text("\n").join([Text(), *(Text(line, style=_DIFF_STYLES.get(line[:1], "")) for line in lines)])
-    if comparison.metric == "gap":  # for which chance gives 0
+    if comparison.metric in ("gap", "prediction"):  # for which chance gives 0
         claims = len(comparison.standings)
         if poor := [s.name for s in comparison.standings if relation_to_zero(s.value, claims) != "above"]:
             yield Text(printable(f"\nNot shown to be better than chance: {', '.join(poor)}."))

@@ -32,7 +32,7 @@ _COLUMNS: dict[Per, Columns] = {
         for prefix, removal in _SCORED
         for name in Metrics.model_fields
     }
-    | {"threshold": float, "versions": str},
+    | {"threshold": float, "versions": str, "prediction": float},
     "request": ledger.COLUMNS,
 }
 
@@ -61,7 +61,7 @@ def _document_rows(document: Document, outcome: MethodOutcome) -> Iterator[Seque
         versions = result.versions | ({"scorer": result.faithfulness.version} if result.faithfulness else {})
         row |= {"threshold": result.threshold, "versions": ", ".join(f"{name} {n}" for name, n in versions.items())}
         if scores := result.faithfulness:
-            row["steps"] = scores.steps
+            row |= {"steps": scores.steps, "prediction": scores.prediction}
             for prefix, removal in _SCORED:
                 metrics = getattr(scores.random_floor if prefix else scores, removal) or ()
                 row |= {f"{prefix}{removal}_{name}": value for name, value in metrics}

@@ -13,7 +13,7 @@ from llm_explainer.core.options import Options, comma_list, option
 AS_PAIR = "pair"
 PLACEHOLDER = re.compile(r"\{(title|abstract)\}")
 CONVERSATIONS_AT_ONCE = 8
-Metric = Literal["gap", "aopc"]
+Metric = Literal["gap", "prediction", "aopc"]
 
 
 def _column() -> Any:

@@ -110,7 +110,9 @@ class _Tally:
             if talk := result.conversation:
                 self._requests += talk.requests
                 self._corrections += talk.corrections
-            if result.faithfulness and (value := getattr(result.faithfulness.main, self._metric)) is not None:
+            figures = result.faithfulness
+            value = figures and getattr(figures if self._metric == "prediction" else figures.main, self._metric)
+            if value is not None:
                 values.append(value)
         self._failed += len(repeats) - len(values)
         if values:
