@@ -1,15 +1,21 @@
 """A verdict says no more than the data do, and no less."""
 
+import gzip
 import html
+import json
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import tiny
 from benchmark import verdicts
 from rich.text import Text
+from scipy.special import expit
 
-from llm_explainer import Run, compare, explain, run, write_report
+from llm_explainer import Explanation, Run, compare, explain, run, write_report
+from llm_explainer.core.explanation import Attribution
+from llm_explainer.explainers.registry import ALGORITHMS
 from llm_explainer.faithfulness import metrics, scorer
 from llm_explainer.faithfulness.statistics import interval_of
 from llm_explainer.report.study import build, gather
@@ -48,6 +54,7 @@ def test_an_older_run_whose_documents_shared_the_floor_gets_no_false_verdict(tmp
     done = run(ALIKE, tmp_path, good, ["occlusion"])
     assert done.to_dataframe()["floor_deletion_gap"].max() < -0.05
     assert answer(done)[0] == "No method is shown to be better than chance here."
+    assert "rests on the gap alone and lacks the independent test" in answer(done)[2]
     assert "the same random draws" in page(done)
     assert "random floor" not in (tmp_path / "report/paired-differences.csv").read_text()
 
@@ -113,6 +120,69 @@ def test_identical_results_are_level_and_none_is_called_best(tmp_path):
 def test_a_classifier_that_moves_by_rounding_errors_earns_no_trust(tmp_path):
     done = run(unlabelled(12), tmp_path, lambda texts: [0.7 + 1e-7 * t.count("good") for t in texts], ["occlusion"])
     assert answer(done)[0].startswith("No method")
+
+
+WEIGHTS = {f"w{number}": weight for number, weight in enumerate([3, 1.5, 1, 0.5, 0.2, -0.3, -1, -2])}
+SHUFFLED = [" ".join(np.random.default_rng(seed).permutation(list(WEIGHTS))) for seed in range(30)]
+
+
+def linear(texts):
+    return [expit(sum(WEIGHTS[word] for word in text.split())) for text in texts]
+
+
+def answer_with(monkeypatch, out, **scores):
+    """On a run in which each method's scores are a function of the words' true effects."""
+    for name, function in scores.items():
+
+        def attribute(_self, probe, function=function):
+            return Attribution(scores=function(np.array([WEIGHTS[u.text] for u in probe.example.units])).tolist())
+
+        monkeypatch.setattr(ALGORITHMS[name.replace("_", "-")], "attribute", attribute)
+    return answer(run(SHUFFLED, out, linear, [name.replace("_", "-") for name in scores], normalise=False))
+
+
+def blurred(effects):
+    """Nearly the right sizes, with two words in the wrong order."""
+    return np.select([effects == 0.2, effects == -0.3], [-0.1, 0], effects)
+
+
+def test_the_right_order_earns_no_trust_if_the_scores_predict_nothing(tmp_path, monkeypatch):
+    verdict, about, *_ = answer_with(monkeypatch, tmp_path, rank_search=lambda effects: effects - 100)
+    assert verdict == "No method is shown to be better than chance here on both the gap and the prediction."
+    assert about.startswith("rank-search is shown to beat chance on the gap, but not on the prediction.")
+    assert "It optimises the gap and the flip under deletion" in about
+
+
+def test_of_equal_gaps_the_better_prediction_wins(tmp_path, monkeypatch):
+    verdict, _, lime, *_ = answer_with(monkeypatch, tmp_path, lime=lambda e: e**5, occlusion=lambda e: e)
+    assert verdict == "Trust occlusion here."
+    assert "On the gap, it is level with occlusion. On the prediction, it is behind occlusion by" in lime
+    assert "optimises" not in lime
+    table = pd.read_csv(tmp_path / "report/faithfulness-deletion.csv", index_col="method")
+    assert table["prediction"]["occlusion"] == pytest.approx(1)
+
+
+def test_measures_that_disagree_are_said_to(tmp_path, monkeypatch):
+    verdict, why, _, lime, *_ = answer_with(monkeypatch, tmp_path, lime=blurred, rank_search=lambda e: e**5)
+    assert verdict == "Trust rank-search for the order of the units, and lime for the size of their effects."
+    assert why.startswith("The two measures disagree: rank-search has the highest gap, which it optimises, and lime")
+    assert re.search("gap, it is behind rank-search .* prediction, it is ahead of rank-search", lime)
+
+
+def test_a_classifier_with_masks_is_ranked_under_deletion_and_attention_has_no_prediction(planted, tmp_path):
+    lines = answer(run(unlabelled(3), tmp_path, planted, ["occlusion", "attention"], normalise=False))
+    assert all("Its gap under deletion" in line for line in lines[1:3])
+    assert "It has no prediction, because its scores have no sign." in " ".join(lines)
+
+
+def test_stored_results_say_what_the_first_search_optimised(root):
+    stored = json.loads(gzip.decompress((root / "tests/stored/0.2.0/search.json.gz").read_bytes()))["results"]
+    found = {result["method"]: Explanation.model_validate(result).optimised_under for result in stored}
+    assert {method: under for method, under in found.items() if under} == {"grounded": "mask", "rank-search": "mask"}
+
+
+def test_only_a_scheme_that_ends_in_the_search_optimises_the_gap(converse):
+    assert [converse(tiny.TEXT, scheme).optimised_under for scheme in ("grounded", "given-shap")] == ["delete", None]
 
 
 def test_the_threshold_is_stated(tmp_path):

@@ -29,7 +29,7 @@ FEW = 0.15  # of the units: the share whose random removal should seldom change 
 _FIRST_SHARES = (0.1, 0.85)
 _FLOOR_SHARES = (FEW, 0.45, 0.75, 0.92)
 _USUAL_HALVINGS = 1
-_FIELDS: dict[Removal, str] = {"mask": "masking", "delete": "deletion"}
+REMOVAL_NAMES: dict[Removal, str] = {"mask": "masking", "delete": "deletion"}
 
 
 def random_scores(probe: Probe, seed: int) -> Floats:
@@ -52,7 +52,8 @@ def score(
     own, draws = {}, {}
     for removal in probe.example.classifier.removals:
         others = [deletions] if deletions is not None and removal == "delete" else []
-        own[_FIELDS[removal]], *draws[_FIELDS[removal]] = _trials(probe, removal, scores, floor_scores, others, exact)
+        name = REMOVAL_NAMES[removal]
+        own[name], *draws[name] = _trials(probe, removal, scores, floor_scores, others, exact)
     main = next(iter(own))
     floor = {
         name: _typical([trial.metrics(estimate_flip=True) for trial in trials], probe.size + 1)
@@ -94,7 +95,7 @@ def _trials(
 def without_signs(figures: Faithfulness) -> Faithfulness:
     """For scores that have no sign. The AOPCs, their curves and the prediction all need one."""
     blank = dict.fromkeys(("aopc", "aopc_positive", "aopc_negative"))
-    own = {name: found.model_copy(update=blank) for name in _FIELDS.values() if (found := getattr(figures, name))}
+    own = {name: found.model_copy(update=blank) for name in REMOVAL_NAMES.values() if (found := getattr(figures, name))}
     no_curves = Curves(all=None, positive=None, negative=None)
     return figures.model_copy(update=own | {"curves": no_curves, "prediction": None})
 

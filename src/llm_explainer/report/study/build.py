@@ -81,7 +81,7 @@ def _section(study: Study, view: View, collapsed: bool) -> Section:
     if len(targets) > 1:
         title += f", predicted “{view.target}”"
         prefix = f"{targets.index(view.target)}-{_slug(view.target)}-{prefix}"
-    ranked_by = "deletion" if collapsed or not view.removals else view.removals[0]
+    ranked_by = "deletion" if view.is_judged or collapsed or not view.removals else view.removals[0]
     section = Section(
         title,
         prefix,

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations, groupby
+from itertools import combinations, groupby, product
 
 import numpy as np
 from pydantic import AliasPath, ConfigDict, Field
 
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.errors import InputError, StorageError
-from llm_explainer.core.example import UnitKind
+from llm_explainer.core.example import Removal, UnitKind
 from llm_explainer.core.explanation import CURVE_POINTS, ByRemoval, Curves, Explanation, Metrics
 from llm_explainer.core.records import Record, digest
 from llm_explainer.faithfulness.metrics import figures_of
@@ -24,7 +24,8 @@ FLOOR = "random floor"
 MAX_SCATTER_UNITS = 400_000
 REMOVALS = ("masking", "deletion")
 NORMALISED = ("comprehensiveness", "sufficiency", "gap")
-_FIGURES = [(r, name) for r in REMOVALS for name in Metrics.model_fields] + [("normalised", n) for n in NORMALISED]
+PREDICTION = ("deletion", "prediction")
+_FIGURES = [PREDICTION, *product(REMOVALS, Metrics.model_fields), *product(["normalised"], NORMALISED)]
 _PLACES = {figure: place for place, figure in enumerate(_FIGURES)}
 _NO_RANGE = 1e-6  # limits this close say only that the classifier ignores the text
 
@@ -34,6 +35,8 @@ class Tally:
     """What one method finished, lacks and cost."""
 
     signed: bool = True
+    optimised_under: Removal | None = None
+    is_judged: bool = False  # whether its scorer measured predictions, which version 1 did not
     failed: int = 0
     units: int = 0
     missing: int = 0
@@ -103,6 +106,10 @@ class View:
         return [removal for removal in REMOVALS if self.mean(FLOOR, removal, "gap").n]
 
     @property
+    def is_judged(self) -> bool:
+        return any(tally.is_judged for tally in self.tallies.values())
+
+    @property
     def texts(self) -> int:
         """The number of different ones."""
         return len(self._texts)
@@ -153,7 +160,8 @@ class View:
         if result is None:
             tally.failed += 1
             return
-        tally.signed = result.signed
+        tally.signed, tally.optimised_under = result.signed, result.optimised_under
+        tally.is_judged |= bool(result.faithfulness and result.faithfulness.version > 1)
         tally.units += len(result.units)
         tally.missing += result.signs.missing
         tally.positive += result.signs.positive
@@ -238,7 +246,7 @@ def explained(document: Document, outcomes: Sequence[MethodOutcome | None]) -> E
 
 
 def _figures(row: ByRemoval | None) -> list[float | None]:
-    return [getattr(getattr(row, kind, None), name, None) for kind, name in _FIGURES]
+    return [getattr(row if (k, name) == PREDICTION else getattr(row, k, None), name, None) for k, name in _FIGURES]
 
 
 def _line(row: ByRemoval | None, side: str) -> Sequence[float | None]:

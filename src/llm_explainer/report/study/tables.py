@@ -10,7 +10,7 @@ import numpy as np
 from llm_explainer.core.explanation import CURVE_POINTS, Curves
 from llm_explainer.faithfulness.discrimination import auroc
 from llm_explainer.faithfulness.statistics import Agreement, Interval, agreement
-from llm_explainer.report.study.gather import FLOOR, NORMALISED, Study, View
+from llm_explainer.report.study.gather import FLOOR, NORMALISED, PREDICTION, Study, View
 from llm_explainer.report.study.verdict import costs
 
 OCCURRENCES = (1, 10, 100)
@@ -74,14 +74,14 @@ def completeness(view: View) -> Table:
 
 
 def faithfulness(view: View, removal: str) -> Table:
-    rows = []
+    rows, measures = [], ["gap", "prediction"] if view.is_judged and removal == "deletion" else ["gap"]
     for method in view.rows:
         documents, flip = view.mean(method, removal, "gap").n, view.mean(method, removal, "flip")
-        means = [view.mean(method, removal, metric) for metric in (*_AOPCS, "gap")]
+        means = [view.mean(method, removal, metric) for metric in (*_AOPCS, *measures)]
         rows.append([method, documents, *means, flip.mean, documents - flip.n])
     note = "Means with 95% intervals. “Flip” is the mean number of units removed before a decision changes."
     if grid := view.counts["grid"]:
-        note += f" {grid:,} documents were scored on a grid of 20 steps."
+        note += f" The curves of {grid:,} documents were measured at some steps, and estimated between them."
     if not all(tally.signed for tally in view.tallies.values()):
         note += " Scores with no sign have no AOPC."
     if view.counts["shared_floor"]:
@@ -89,7 +89,7 @@ def faithfulness(view: View, removal: str) -> Table:
             " An older release gave every document the same random draws, so the floor here can be far from chance"
             " and its intervals are too narrow. The answer does not use it."
         )
-    header = ["method", "documents", *_AOPCS.values(), "gap", "flip", "never flips"]
+    header = ["method", "documents", *_AOPCS.values(), *measures, "flip", "never flips"]
     return Table(f"faithfulness-{removal}", f"Faithfulness under {removal}", header, rows, note)
 
 
@@ -109,6 +109,7 @@ def inversion(view: View) -> Table:
 
 def paired(view: View) -> Table:
     figures = [(removal, metric) for removal in view.removals for metric in ("aopc", "gap")]
+    figures += [PREDICTION] if view.is_judged else []
     rows = [
         [a, b, view.difference(a, b, view.removals[0], "gap").n, *(view.difference(a, b, *f) for f in figures)]
         for a, b in combinations(view.methods if view.counts["shared_floor"] else view.rows, 2)
