@@ -8,6 +8,8 @@ import tiny
 from playwright.sync_api import expect
 
 from llm_explainer import run, write_report
+from llm_explainer.core.explanation import Attribution
+from llm_explainer.explainers.baselines.simple import Occlusion
 
 pytestmark = pytest.mark.skipif(not chromium.PATH and not os.environ.get("CI"), reason="needs Chromium on the PATH")
 
@@ -47,7 +49,8 @@ def test_markup_in_a_document_id_or_reply_stays_text(visit, study):
 
 
 def test_markup_in_a_label_stays_text(visit, tmp_path):
-    done = run(tiny.reviews(3), tmp_path, tiny.sentiment, ["occlusion"], labels=["no", tiny.MARKUP])
+    texts = [row["text"] for row in tiny.reviews(3)]
+    done = run(texts, tmp_path, tiny.sentiment, ["occlusion"], labels=["no", tiny.MARKUP], target=1)
     write_report(done)
     page = visit(done)
     assert tiny.MARKUP in page.locator("header").text_content()
@@ -106,3 +109,10 @@ def test_it_fits_a_phone_and_needs_no_colour(visit, study):
     ]
     key = page.locator("svg[aria-label^=Key]").first.locator("polyline").all()
     assert len({each.get_attribute("stroke-dasharray") for each in key}) == len(key) == 5
+
+
+def test_a_score_within_the_noise_has_no_colour(visit, tmp_path, monkeypatch):
+    found = Attribution(scores=[0.1, 2, -0.05, -0.5, 0], score_noise=0.1)
+    monkeypatch.setattr(Occlusion, "attribute", lambda *_: found)
+    write_report(done := run(["a good but slow film"], tmp_path, tiny.sentiment, ["occlusion"]))
+    expect(visit(done).locator("#methods :is(.positive, .negative)")).to_have_text(["good", "slow"])

@@ -12,6 +12,7 @@ from llm_explainer.core.versions import Versions
 
 Scores = Sequence[float | None]
 CURVE_POINTS = 20
+NOISE_DEVIATIONS = 4  # of a noisy classifier's answers; about three of the difference between two of them
 _Points = Annotated[tuple[float, ...], Field(min_length=CURVE_POINTS, max_length=CURVE_POINTS)]
 
 
@@ -180,6 +181,11 @@ class Explanation(Record):
     @property
     def scores(self) -> list[float | None]:
         return [unit.score for unit in self.units]
+
+    @property
+    def noise_floor(self) -> float:
+        """A score of up to this size can be the method's noise, or the classifier's."""
+        return max(self.score_noise, NOISE_DEVIATIONS * self.noise)
 
     def to_shap(self) -> Any:
         """A `shap.Explanation` for `shap.plots`, whose base value makes the scores add up to the target's log-odds."""

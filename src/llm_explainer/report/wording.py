@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from llm_explainer.core.explanation import ByRemoval, Explanation, Metrics, Unit
+from llm_explainer.core.explanation import NOISE_DEVIATIONS, ByRemoval, Explanation, Metrics, Unit
 from llm_explainer.faithfulness.metrics import figures_of
 from llm_explainer.faithfulness.significance import Relation
 from llm_explainer.faithfulness.statistics import Interval
@@ -46,6 +46,11 @@ class Stretch:
     unread: bool = False
 
 
+def clear_score(explanation: Explanation, unit: Unit) -> float:
+    """0 if the score is missing or within the noise."""
+    return unit.score if unit.score and abs(unit.score) > explanation.noise_floor else 0
+
+
 def stretches(explanation: Explanation) -> Iterator[Stretch]:
     strongest = max((abs(score) for score in explanation.scores if score), default=1)
     for number, text in enumerate(filter(None, (explanation.text, explanation.pair))):
@@ -56,9 +61,8 @@ def stretches(explanation: Explanation) -> Iterator[Stretch]:
         for span in sorted(spans, key=lambda span: span.start):
             yield Stretch(text[position : span.start])
             if isinstance(span, Unit):
-                yield Stretch(
-                    span.text, span, _shade(span.score / strongest, explanation.signed) if span.score else None
-                )
+                strength = clear_score(explanation, span) / strongest
+                yield Stretch(span.text, span, _shade(strength, explanation.signed) if strength else None)
             else:
                 yield Stretch(span.text, unread=True)
             position = span.end
@@ -93,12 +97,12 @@ def headline(explanation: Explanation) -> list[str]:
 def noise_warning(noise: float) -> str:
     return (
         f"The classifier is noisy: its answers to the same text vary by {noise:.2g} in log-odds (standard deviation), "
-        f"so scores of up to about {3 * noise:.2g} can be noise alone."
+        f"so scores of up to about {NOISE_DEVIATIONS * noise:.2g} can be noise alone."
     )
 
 
 def strongest(explanation: Explanation, sign: int) -> str:
-    units = [unit for unit in explanation.units if unit.score and unit.score * sign > 0]
+    units = [unit for unit in explanation.units if clear_score(explanation, unit) * sign > 0]
     units.sort(key=lambda unit: -abs(unit.score or 0))
     return ", ".join(f"{_short(unit.text)} {shown_score(explanation, unit, 3)}" for unit in units[:STRONGEST]) or "none"
 
@@ -121,7 +125,10 @@ def _about_scores(explanation: Explanation) -> list[tuple[str, str]]:
         rows, counts = [("highest", strongest(e, +1))], f"{len(e.units) - signs.missing} scored"
     if len(e.units) > 1 and not signs.missing and len(set(e.scores)) == 1:
         rows = [("ranking", f"none: every {e.unit} got the same score, {e.scores[0]:g}")]
-    return [*rows, (f"{e.unit}s", f"{counts}, {signs.missing} missing")]
+    rows.append((f"{e.unit}s", f"{counts}, {signs.missing} missing"))
+    if faint := sum(bool(unit.score) and not clear_score(e, unit) for unit in e.units):
+        rows.append(("noise", f"up to {e.noise_floor:.2g}, which leaves {counted(faint, e.unit)} without colour"))
+    return rows
 
 
 def facts(explanation: Explanation) -> list[tuple[str, str]]:

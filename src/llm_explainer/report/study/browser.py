@@ -63,10 +63,12 @@ def _method(folder: RunFolder, document_id: str, outcome: MethodOutcome) -> dict
         shown: dict[str, Any] = {"error": outcome.error}
     else:
         shown = {"scores": [score and float(f"{score:.4g}") for score in result.scores], "signed": result.signed}
+        shown["faint"] = [n for n, u in enumerate(result.units) if u.score and not wording.clear_score(result, u)]
         shown["findings"] = result.findings.summary if result.findings else ()
         if scored := result.faithfulness:
             aopc = f"AOPC {wording.figure(scored.main.aopc)}, " if result.signed else ""
-            shown["summary"] = f"{aopc}gap {wording.figure(scored.main.gap)}"
+            judged = "" if scored.prediction is None else f", prediction {wording.figure(scored.prediction)}"
+            shown["summary"] = f"{aopc}gap {wording.figure(scored.main.gap)}{judged}"
     exchanges = folder.transcript(document_id, outcome.method) if result is None or result.conversation else ()
     messages = [message for exchange in exchanges for message in (*exchange.adds, exchange.reply.message)]
     turns = [[message.role, message.shown] for message in messages]

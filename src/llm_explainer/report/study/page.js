@@ -58,13 +58,14 @@ function column(method, stretches) {
   const text = Object.assign(element("div", "", "text"), { tabIndex: 0, dir: "auto" });
   const strongest = method.scores.reduce((most, score) => Math.max(most, Math.abs(score)), 0);
   const side = (score) => (!method.signed ? "unsigned" : score > 0 ? "positive" : "negative");
+  const faint = new Set(method.faint);
   const spans = [];
   for (const [content, kind] of stretches) {
     const span = element("span", kind === "unread" ? `[unread: ${content}]` : content, kind);
     if (kind === "unit") {
       const place = spans.push(span) - 1;
       const score = method.scores[place];
-      if (score !== 0) span.classList.add(score === null ? "missing" : side(score));
+      if (score !== 0 && !faint.has(place)) span.classList.add(score === null ? "missing" : side(score));
       if (score) span.style.setProperty("--strength", Math.abs(score) / strongest);
       span.addEventListener("pointerenter", () => point(place));
     }
