@@ -43,6 +43,7 @@ def test_a_noisy_classifiers_noise_is_not_coloured_for_any_method():
         return [expit(generator.normal(4 * ("good" in text) - 2, 0.1)) for text in texts]
 
     for method in ("occlusion", "lime", "shap"):
-        result = explain(TEXT, noisy, method, score=False)
-        assert (all(result.scores), coloured(result)) == (True, ["good"])
+        results = [explain(TEXT, noisy, method, score=False) for _ in range(25)]
+        assert all(all(result.scores) and "good" in coloured(result) for result in results)
+        assert sum(len(coloured(result)) - 1 for result in results) <= 5  # of 100; the noise is itself an estimate
     assert "noise" not in dict(wording.facts(explain(TEXT, good, "lime")))

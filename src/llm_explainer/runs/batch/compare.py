@@ -103,17 +103,16 @@ class _Tally:
         self._failed = self._missing = self._requests = self._corrections = 0
 
     def add(self, document: str, repeats: Sequence[Explanation | None]) -> None:
-        values = []
+        values: list[float] = []
         for result in filter(None, repeats):
             self._missing += result.signs.missing
             self._costs.append(result.conversation.uncached_usd if result.conversation else 0)
             if talk := result.conversation:
                 self._requests += talk.requests
                 self._corrections += talk.corrections
-            figures = result.faithfulness
-            value = figures and getattr(figures if self._metric == "prediction" else figures.main, self._metric)
-            if value is not None:
-                values.append(value)
+            if figures := result.faithfulness:
+                value = getattr(figures if self._metric == "prediction" else figures.main, self._metric)
+                values += [] if value is None else [value]
         self._failed += len(repeats) - len(values)
         if values:
             self.values[document] = fmean(values)
