@@ -61,7 +61,6 @@ def test_a_method_that_needs_gradients_is_refused_before_any_spending(server, re
     with pytest.raises(InputError, match="ig needs gradients"):
         explain_each(tiny.TEXT, tiny.sentiment, ["paper-token", "ig"], **remote)
     assert not server.requests
-    assert [e.method for e in explain_each("good", tiny.sentiment, **remote)] == ["grounded", "shap", "occlusion"]
 
 
 def test_a_loaded_functions_labels_may_be_numbers():

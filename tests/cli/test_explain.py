@@ -10,6 +10,7 @@ from llm_explainer.explainers.registry import ALGORITHMS
 def test_json_is_a_list_with_the_promised_fields(cli, planted, server, tmp_path):
     (tmp_path / "criteria.txt").write_text("Be kind.")
     llm = ["--llm", "llama", "--base-url", server.url, "--price", "1,2", "--context", "32000"]
+    llm += ["--method", "grounded,shap,ig"]
     code, out, _ = cli(
         "explain", tiny.TEXT, "--model", planted, "--json", "--criteria", tmp_path / "criteria.txt", *llm
     )

@@ -24,7 +24,7 @@ def test_every_option_is_a_flag_with_its_help(cli, capsys, command):
             field = group.model_fields[name]
             assert ("--no-" if field.default is True else "--") + name.replace("_", "-") in shown
             assert "".join(field.description.split()) in shown
-    assert "(default:500)" in shown
+    assert "(default:30)" in shown
 
 
 @pytest.mark.parametrize(

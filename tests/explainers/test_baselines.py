@@ -52,7 +52,8 @@ def test_shap_agrees_with_the_library_when_its_budget_runs_out():
 
     np.random.seed(0)
     stock = shap.PartitionExplainer(log_odds, shap.maskers.Text(r"\s+"))([" ".join(words)], max_evals=100, silent=True)
-    ours = explain(" ".join(words), lambda t: 1 / (1 + np.exp(-log_odds(t))), "shap", target=1, max_calls=100)
+    # A sixteenth of the budget goes to the function's set-up.
+    ours = explain(" ".join(words), lambda t: 1 / (1 + np.exp(-log_odds(t))), "shap", target=1, max_calls=106)
     assert ours.scores == pytest.approx(stock.values[0], abs=1e-6)
 
 

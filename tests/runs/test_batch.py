@@ -24,7 +24,7 @@ def out(tmp_path):
 
 
 def test_a_run_gives_explains_results_for_one_target(out, planted):
-    done = run(DOCUMENTS, out, planted)
+    done = run(DOCUMENTS, out, planted, ["rank-search", "shap", "ig"])
     results = list(Run.open(out).results())
     assert [(name, e.method, e.target) for name, e in results] == [
         (n, m, "fine") for n in "abc" for m in ("rank-search", "shap", "ig")

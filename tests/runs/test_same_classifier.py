@@ -99,9 +99,9 @@ def test_a_stray_answer_that_was_stored_is_no_change(go):
     asked = []
 
     def strays(texts):
-        """On the first three requests for one shortened text, and on every twentieth."""
+        """On the first two requests for one shortened text, and on every twentieth."""
         asked.extend(text for text in texts if text == "film0 dull far long me")
-        return shifted(2, lambda text: text in asked and (len(asked) <= 3 or len(asked) % 20 == 0))(texts)
+        return shifted(2, lambda text: text in asked and (len(asked) <= 2 or len(asked) % 20 == 0))(texts)
 
     go(TEXTS[:1], strays)
     assert go(TEXTS[:2], strays).worked_on == 1

@@ -28,8 +28,8 @@ def measure_commands(work, model, texts):
         name = " ".join(["explain", *flags])
         return {"seconds": name, "sentence": seconds(SENTENCE, flags), "text": seconds(texts[len(texts) // 2], flags)}
 
-    seconds(SENTENCE, [])  # This downloads what is missing, and fills the disk's cache.
-    yield [work.piece("the default methods", row), work.piece("rank-search", row, "--method", "rank-search")]
+    seconds(SENTENCE, ["--llm", "embedded"])  # This downloads what is missing, and fills the disk's cache.
+    yield [work.piece("the default", row), work.piece("three methods", row, "--method", "grounded,shap,ig")]
 
 
 def megabytes_while_explaining(model, texts, count):

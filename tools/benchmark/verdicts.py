@@ -61,7 +61,7 @@ def trusts(folder, case, seed, documents):
     shutil.rmtree(folder, ignore_errors=True)
     texts, options = reviews(generator, documents), {"seed": seed, "cache_dir": folder / "cache"}
     if methods is None:
-        done = run(texts, folder / "run", predict, **options)
+        done = run(texts, folder / "run", predict, ["rank-search", "shap", "occlusion"], **options)
     else:
         (folder / "guess").mkdir(parents=True)
         for name, content in GUESSING.items():

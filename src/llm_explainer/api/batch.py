@@ -8,9 +8,7 @@ from typing import Any
 from llm_explainer.api.options import COMPARE_OPTIONS, RUN_OPTIONS
 from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.options import Settings
-from llm_explainer.explainers.explainer import CriteriaOptions
-from llm_explainer.explainers.registry import DEFAULT_METHOD, MethodName, find_explainers
-from llm_explainer.llm.options import LLMOptions
+from llm_explainer.explainers.registry import WITH_LLM, MethodName, default_method, find_explainers
 from llm_explainer.runs.batch.compare import compare_entrants, find_entrants
 from llm_explainer.runs.batch.dry_run import forecast
 from llm_explainer.runs.batch.preparation import Job
@@ -27,7 +25,7 @@ def run(
 ) -> Finished:
     """Explain each document of a file, folder, list or DataFrame by each method, into the folder `out`.
 
-    The same call resumes. A document that fails is noted and the rest go on; at the cap, BudgetError is raised.
+    The same call resumes. A document that fails is noted and the rest go on; at a limit, BudgetError is raised.
     """
     job = _job(model, methods, options)
     with read_input(source, job.settings) as intake:
@@ -41,7 +39,7 @@ def dry_run(
     methods: Sequence[MethodName] | None = None,
     **options: Any,
 ) -> Forecast:
-    """The counts, and the cost and time of what `run` would still have to do with the same arguments."""
+    """The counts, and the calls, cost and time of what `run` would still have to do with the same arguments."""
     return forecast(_job(model, methods, options), source, Path(out) if out else None)
 
 
@@ -49,7 +47,7 @@ def compare(
     source: Source,
     out: Folder,
     model: Model | None = None,
-    methods: Sequence[MethodName] = (DEFAULT_METHOD,),
+    methods: Sequence[MethodName] = (WITH_LLM,),
     **options: Any,
 ) -> Comparison:
     """Run each method with each LLM, and set each against the first, document by document.
@@ -63,13 +61,11 @@ def compare(
 def dry_run_comparison(
     source: Source, out: Folder, model: Model | None = None, methods: Sequence[MethodName] = (), **options: Any
 ) -> Forecast:
-    job, _ = find_entrants(model, methods or [DEFAULT_METHOD], Settings(COMPARE_OPTIONS, options))
+    job, _ = find_entrants(model, methods or [WITH_LLM], Settings(COMPARE_OPTIONS, options))
     return forecast(job, source, Path(out))
 
 
 def _job(model: Model | None, methods: Sequence[MethodName] | None, options: Mapping[str, Any]) -> Job:
-    """Without `methods`: the baselines, and the default scheme if an LLM or criteria are given, else its search."""
     settings = Settings(RUN_OPTIONS, options).with_defaults(normalise=True)  # the report shows the limits
-    default = DEFAULT_METHOD if settings[LLMOptions].llm or settings[CriteriaOptions].criteria else "rank-search"
-    by_name = {each.name: each for each in find_explainers([default] if methods is None else methods, settings)}
-    return Job(model, list(by_name.values()), settings, add_baselines=methods is None)
+    explainers = find_explainers([default_method(settings)] if methods is None else methods, settings)
+    return Job(model, list({each.name: each for each in explainers}.values()), settings)

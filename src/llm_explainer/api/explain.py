@@ -1,11 +1,12 @@
 """Explaining one text: live, recorded or replayed."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from llm_explainer.api.fitting import fit_to_limit
 from llm_explainer.api.options import EXPLAIN_OPTIONS, RECORDED_OPTIONS, SingleTextOptions
 from llm_explainer.classifiers.loading import Model, classifier_loader, is_address
 from llm_explainer.core.errors import BudgetError, InputError
@@ -17,12 +18,13 @@ from llm_explainer.core.progress import ProgressOptions
 from llm_explainer.core.records import Record
 from llm_explainer.core.target import TargetOptions, resolve_target
 from llm_explainer.explainers import registry
-from llm_explainer.explainers.explainer import Explainer
-from llm_explainer.explainers.registry import DEFAULT_METHOD, MethodName
+from llm_explainer.explainers.explainer import CallBudgetOptions, Explainer
+from llm_explainer.explainers.registry import MethodName
 from llm_explainer.explainers.results import attribute, scored
 from llm_explainer.explainers.schemes.scheme import shipped
 from llm_explainer.faithfulness.scorer import ScoringOptions
 from llm_explainer.metering.cache import Cache
+from llm_explainer.metering.calls import CallLimit
 from llm_explainer.metering.cassette import Cassette, check_writable
 from llm_explainer.metering.format_1_player import Format1Player
 from llm_explainer.metering.ledger import Ledger, Payer, dollars
@@ -32,40 +34,38 @@ from llm_explainer.metering.recorder import Recorder
 from llm_explainer.metering.tape import Stage, Tape
 
 
-def explain(text: str, model: Model | None = None, method: MethodName = DEFAULT_METHOD, **options: Any) -> Explanation:
+def explain(text: str, model: Model | None = None, method: MethodName | None = None, **options: Any) -> Explanation:
     """Explain the classifier's decision on `text` by one method, and score the explanation.
 
     `model` is anything that `load_classifier` takes; one given by name or folder stays loaded.
-    `method` is a baseline, a scheme as NAME or NAME@VERSION, or a scheme's folder.
+    `method` is a baseline, a scheme as NAME or NAME@VERSION, or a scheme's folder. By default it is rank-search, or
+    grounded if an `llm` or `criteria` are given; in a replay, it is what was recorded.
     The options are the flags of `llm-explainer explain --help`, with `_` for `-`. None means the default.
     """
-    if not isinstance(method, str | os.PathLike):
+    if not isinstance(method, str | os.PathLike | None):
         raise InputError("explain takes one method; explain_each takes several")
-    return explain_each(text, model, [method], **options)[0]
+    settings, tape = _begin(options)
+    if method is None:
+        names = _default_methods(settings, tape)
+        method = registry.WITH_LLM if registry.WITH_LLM in names else names[0]
+    return _explain_all(text, model, registry.find_explainers([method], settings), settings, tape)[0]
 
 
 def explain_each(
     text: str, model: Model | None = None, methods: Sequence[MethodName] | None = None, **options: Any
 ) -> list[Explanation]:
-    """Like `explain` for several methods, which share their units, the classifier's answers and one cap.
-
-    By default: the default scheme, SHAP, and IG or, for a classifier without gradients, occlusion.
-    """
-    settings = Settings(EXPLAIN_OPTIONS, options)
-    single = settings[SingleTextOptions]
-    tape = _player(single.replay) if single.replay else Recorder() if single.record else Tape()
-    settings = settings.with_defaults(**tape.defaults)
-    explainers = registry.find_explainers([DEFAULT_METHOD] if methods is None else methods, settings)
-    return _explain_all(text, model, explainers, settings, tape, add_baselines=methods is None)
+    """Like `explain` for several methods, which share their units, the classifier's answers and the limits."""
+    settings, tape = _begin(options)
+    explainers = registry.find_explainers(_default_methods(settings, tape) if methods is None else methods, settings)
+    return _explain_all(text, model, explainers, settings, tape)
 
 
 def replay(cassette: str | os.PathLike[str], methods: Sequence[MethodName] | None = None) -> list[Explanation]:
     """Run a cassette's text, methods and options again, with no network, key or model."""
     player = _player(Path(cassette))
     recorded, source = player.cassette.methods, player.cassette.example.source
-    for identity in () if methods else recorded.values():  # a cassette does not get to choose which folders are read
-        if identity not in registry.ALGORITHMS and identity.partition("@")[0] not in shipped():
-            raise InputError(f"{cassette} was recorded with the scheme folder {identity!r}; name it with --method")
+    if not methods:
+        _check_can_be_found(player, recorded.values())
     allowed = {name for group in RECORDED_OPTIONS for name in group.model_fields}
     options = {name: value for name, value in player.cassette.options.items() if name in allowed}
     options |= {"pair": source.pair, "unit": source.unit, "windows": source.by_windows}
@@ -75,9 +75,7 @@ def replay(cassette: str | os.PathLike[str], methods: Sequence[MethodName] | Non
         identity = recorded.get(name, name) if name in shipped() or not methods else name
         explainers.append(registry.find_explainer(identity, settings))
         explainers[-1].name = name
-    if not explainers:
-        raise InputError(f"{cassette} names no method")
-    return _explain_all(source.text, None, explainers, settings, player, add_baselines=False)
+    return _explain_all(source.text, None, explainers, settings, player)
 
 
 def probe_for(text: str, model: Model | None, explainers: Sequence[Explainer], settings: Settings) -> Probe:
@@ -85,9 +83,38 @@ def probe_for(text: str, model: Model | None, explainers: Sequence[Explainer], s
     unit = target.unit or registry.default_unit(explainers)
     source = TextInput.of_user(text, settings[SingleTextOptions].pair, unit, target.windows)
     name = os.fspath(model) if isinstance(model, str | os.PathLike) and not is_address(model) else None
-    classifier = current_meter().tape.classifier(name, lambda: classifier_loader(model, settings)())
+    limits = settings[CallBudgetOptions].max_calls, settings[MeterOptions].call_limit
+    budget = min(filter(None, limits), default=None)
+    classifier = current_meter().tape.classifier(name, lambda: classifier_loader(model, settings, budget)())
     example = classifier.encode(source)
     return Probe.for_target(classifier, example, resolve_target(example.classifier, target), target.threshold)
+
+
+def _begin(options: Mapping[str, Any]) -> tuple[Settings, Tape]:
+    settings = Settings(EXPLAIN_OPTIONS, options)
+    single = settings[SingleTextOptions]
+    if not single.replay:
+        return settings, Recorder() if single.record else Tape()
+    player = _player(single.replay)
+    if settings[MeterOptions].call_limit:  # a replay makes no call, but the limit has set the recorded budget
+        settings = settings.changed(call_limit=None, max_calls=player.cassette.options.get("max_calls"))
+    return settings.with_defaults(**player.defaults), player
+
+
+def _default_methods(settings: Settings, tape: Tape) -> list[str]:
+    if not isinstance(tape, Player):
+        return [registry.default_method(settings)]
+    _check_can_be_found(tape, tape.cassette.methods)
+    return list(tape.cassette.methods)
+
+
+def _check_can_be_found(player: Player, names: Collection[str]) -> None:
+    """A cassette does not get to choose which folders are read."""
+    if not names:
+        raise InputError(f"{player.path} names no method")
+    for name in names:
+        if name not in registry.ALGORITHMS and name.partition("@")[0] not in shipped():
+            raise InputError(f"{player.path} was recorded with the scheme folder {name!r}; name it with --method")
 
 
 def _player(path: Path) -> Player:
@@ -96,7 +123,7 @@ def _player(path: Path) -> Player:
 
 
 def _explain_all(
-    text: str, model: Model | None, explainers: list[Explainer], settings: Settings, tape: Tape, *, add_baselines: bool
+    text: str, model: Model | None, explainers: Sequence[Explainer], settings: Settings, tape: Tape
 ) -> list[Explanation]:
     single, money = settings[SingleTextOptions], settings[MeterOptions]
     if single.record:
@@ -105,14 +132,13 @@ def _explain_all(
     with (
         closing(Ledger(CAP_FOR_ONE_TEXT if money.max_cost is None else money.max_cost)) as ledger,
         closing(Cache(money.cache_folder if single.cache else None)) as cache,
-        Meter(ledger, cache, tape).opened(payer=_payer(0, explainers[0])),
+        Meter(ledger, cache, tape, payer=_payer(0, explainers[0]), calls=CallLimit(money.call_limit)).opened() as meter,
     ):
         probe = probe_for(text, model, explainers, settings)
-        if add_baselines:
-            explainers = explainers + registry.default_baselines(probe.example.classifier, settings)
         for explainer in explainers:
             settings[ProgressOptions].progress(f"preparing {explainer.name}")
             explainer.check(probe.example.classifier)
+        explainers, settings = fit_to_limit(explainers, probe, settings, meter.calls)
         if not single.replay:
             _check_affordable(explainers, probe, ledger)
         results = [_explain_one(each, probe, settings, _payer(n, each)) for n, each in enumerate(explainers)]

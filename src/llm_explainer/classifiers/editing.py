@@ -17,7 +17,7 @@ class Editor:
     """Each method gives one text, or the two of a pair."""
 
     def __init__(self, example: Example) -> None:
-        self._example = example
+        self.example = example
         self._segments = [_Segment(example, number) for number in range(len(example.source.segments))]
 
     def deleted(self, mask: Masks, *, unread_too: bool = False) -> list[str]:
@@ -26,7 +26,7 @@ class Editor:
 
     def masked(self, mask: Masks) -> list[str]:
         """With the classifier's mask token in the place of each of a unit's tokens."""
-        example, tokens = self._example, Counter[int]()
+        example, tokens = self.example, Counter[int]()
         for window in example.windows:
             tokens |= Counter(window.owners)
         texts = list(example.source.segments)
@@ -38,7 +38,7 @@ class Editor:
 
     def _acceptable(self, text: str) -> str:
         """A function that fails on an empty text is given the least that it takes instead."""
-        least = self._example.least_text
+        least = self.example.least_text
         if least and not (any(map(str.isalnum, text)) if least.isalnum() else text.strip()):
             return text + least
         return text
@@ -62,12 +62,18 @@ class _Segment:
         self._starts: Sequence[int] = (*starts, len(self._text))
         self._previous_ends: Sequence[int] = (0, *ends)
         self._owners, self._is_unread = np.array(owners), np.array(is_unread)
+        self._is_unit = self._owners != NO_UNIT
+        self._fillers: dict[tuple[int, int], str] = {}
 
     def without(self, mask: Masks, unread_too: bool) -> str:
-        gone = np.where(self._owners == NO_UNIT, self._is_unread & unread_too, mask[self._owners])
+        gone = np.zeros(len(self._owners) + 2, dtype=bool)  # padded, so that every run has two edges
+        gone[1:-1] = np.where(self._is_unit, mask[self._owners], unread_too and self._is_unread)
+        edges = (gone[1:] != gone[:-1]).nonzero()[0].tolist()
         parts, position = [], 0
-        for first, stop in np.flatnonzero(np.diff(gone, prepend=False, append=False)).reshape(-1, 2).tolist():
-            parts += [self._text[position : self._previous_ends[first]], self._left_by(first, stop)]
+        for first, stop in zip(edges[::2], edges[1::2], strict=True):
+            if (filler := self._fillers.get((first, stop))) is None:
+                filler = self._fillers[first, stop] = self._left_by(first, stop)
+            parts += [self._text[position : self._previous_ends[first]], filler]
             position = self._starts[stop]
         return "".join(parts) + self._text[position:]
 

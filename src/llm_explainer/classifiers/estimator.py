@@ -39,7 +39,7 @@ def columns_of(labels: Sequence[str], classes: Sequence[str], name: str) -> list
 def predicts_several_labels(estimator: Any, inputs: list[Any]) -> bool:
     """A multi-label estimator predicts a row for each text, and any other a single class."""
     try:
-        return hasattr(estimator, "classes_") and np.ndim(estimator.predict(inputs)) == 2
+        return np.ndim(estimator.predict(inputs)) == 2
     except Exception as error:  # only `predict_proba` has to work
         reraise_if_fatal(error)
         return False

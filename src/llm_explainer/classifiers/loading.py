@@ -9,6 +9,7 @@ from functools import lru_cache, partial, reduce
 from pathlib import Path
 from typing import Any, Protocol
 
+from llm_explainer.classifiers.counted import Counted
 from llm_explainer.classifiers.function import FunctionClassifier, Predict
 from llm_explainer.classifiers.options import ClassifierOptions
 from llm_explainer.core.classifier import Classifier
@@ -66,10 +67,15 @@ def load_classifier(model: Model = DEFAULT_MODEL, **options: Any) -> Classifier:
     return classifier
 
 
-def classifier_loader(model: Model | None, settings: Settings) -> Callable[[], Classifier]:
-    """To be called here, or on a Dask worker."""
+def classifier_loader(model: Model | None, settings: Settings, budget: int | None) -> Callable[[], Classifier]:
+    """To be called here, or on a Dask worker. `budget` is the most calls that a text may take."""
     settings[ProgressOptions].progress("loading the classifier (a first use downloads it)")
-    return partial(load_classifier, DEFAULT_MODEL if model is None else model, **dict(settings[ClassifierOptions]))
+    return partial(_load_counted, DEFAULT_MODEL if model is None else model, budget, dict(settings[ClassifierOptions]))
+
+
+def _load_counted(model: Model, budget: int | None, options: dict[str, Any]) -> Classifier:
+    classifier = Counted(load_classifier(model, **options))
+    return classifier if budget is None else classifier.for_budget(budget)
 
 
 def is_address(model: object) -> bool:

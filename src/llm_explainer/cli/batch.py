@@ -13,7 +13,7 @@ def _add_batch(parser: Parser) -> None:
     add = parser.add_argument
     add("source", metavar="FILE", help="CSV, TSV, xlsx, JSONL, Parquet, RIS, MEDLINE, or a folder of text files")
     add("--out", metavar="DIR", help="the folder for the results")
-    add("--dry-run", action="store_true", help="count the documents and estimate cost and time; spend nothing")
+    add("--dry-run", action="store_true", help="count the documents and estimate calls, cost and time; spend nothing")
     parser.add_json()
     parser.add_model()
 
@@ -22,7 +22,7 @@ def _run_flags(parser: Parser) -> None:
     from llm_explainer.api.options import RUN_OPTIONS
 
     _add_batch(parser)
-    parser.add_methods(default="rank-search,shap,ig; with --llm or --criteria, grounded for the first")
+    parser.add_methods()
     parser.add_options(RUN_OPTIONS)
 
 

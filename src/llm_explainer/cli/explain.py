@@ -14,7 +14,7 @@ def _explain_flags(parser: Parser) -> None:
     parser.add_argument("text", metavar="TEXT", help="the text, or - to read standard input")
     parser.add_json()
     parser.add_model()
-    parser.add_methods(default="grounded,shap,ig")
+    parser.add_methods()
     parser.add_options(EXPLAIN_OPTIONS)
 
 

@@ -62,7 +62,7 @@ class Parser(ArgumentParser):
         usual = "Hugging Face name or folder, module:function, or a server's URL (default: DistilBERT SST-2)"
         self.under("classifier").add_argument("--model", metavar="M", help=help or usual)
 
-    def add_methods(self, default: str) -> None:
+    def add_methods(self, default: str = "rank-search; with --llm or --criteria, grounded") -> None:
         from llm_explainer.core.options import comma_list
         from llm_explainer.explainers.registry import ALGORITHMS
 

@@ -54,6 +54,10 @@ class Classifier(ABC):
         """The same classifier, in the form that many threads should share."""
         return self
 
+    def for_budget(self, calls: int) -> "Classifier":
+        """The same classifier, with an `encode` that suits so many calls a text, and states its `setup_calls`."""
+        return self
+
 
 def masks_from(index_lists: Sequence[Iterable[int]], size: int) -> Masks:
     masks = np.zeros((len(index_lists), size), dtype=bool)

@@ -72,6 +72,10 @@ class BudgetError(ExplainerError):
     fatal = True
 
 
+class CallLimitReached(BudgetError):
+    """Going on could take more classifier calls than the user allowed."""
+
+
 class ReplayMismatch(ExplainerError):
     """A replay asked for something that its cassette does not hold."""
 

@@ -103,12 +103,17 @@ class Example(Record):
     windows: tuple[Window, ...] = ()
     noise_by_label: tuple[float, ...] = ()  # the deviation of each label's log-odds between answers to this same text
     least_text: str = ""  # what a function that fails on an empty text is given instead
+    underflows: bool = False  # whether a function gives probabilities so small that a 0 must count as smaller still
+    # Answers that `encode` got on its way, and a probe need not ask for: with no unit removed, and with all.
+    whole_logits: tuple[float, ...] = ()
+    emptied_logits: tuple[float, ...] = ()
     setup_calls: int = Field(0, ge=0)  # what a budget sets aside for `encode`, whether or not this text needed it all
 
     @model_validator(mode="after")
-    def _noise_fits(self) -> Self:
-        if len(self.noise_by_label) not in (0, len(self.classifier.labels)):
-            raise ValueError("noise_by_label must have one value for each label")
+    def _fits_labels(self) -> Self:
+        for name in ("noise_by_label", "whole_logits", "emptied_logits"):
+            if len(getattr(self, name)) not in (0, len(self.classifier.labels)):
+                raise ValueError(f"{name} must have one value for each label")
         return self
 
     @property

@@ -30,10 +30,10 @@ class Probe:
     progress: Progress = silent
     closed: bool = False  # whether it has only the answers so far, as when an old cassette is rebuilt
     held_back: int = 0  # calls of a budget that are kept for later steps
-    _answers: dict[_Key, Floats] = field(default_factory=dict)
-    _second_answers: dict[_Key, Floats] = field(default_factory=dict)
+    _answers: dict[_Key | TextInput, Floats] = field(default_factory=dict)
+    _second_answers: dict[_Key | TextInput, Floats] = field(default_factory=dict)
     _asked: dict[_Key, None] = field(default_factory=dict)  # in order, so that a search can be repeated
-    _other_texts: dict[TextInput, Floats] = field(default_factory=dict)
+    _other_texts: set[TextInput] = field(default_factory=set)
     _other_passes: int = 0
 
     @classmethod
@@ -41,14 +41,17 @@ class Probe:
         cls, classifier: Classifier, example: Example, target: int | None, threshold: float | None = None
     ) -> "Probe":
         """With no `target`, it is the predicted label."""
-        if target is not None:
-            return cls(classifier, example, target, threshold)
         probe = cls(classifier, example)
+        keys = _keys(probe.masks([(), range(probe.size)]), example.classifier.removals[0])
+        known = zip(keys, (example.whole_logits, example.emptied_logits), strict=True)
+        probe._answers.update((key, probe._finite(np.array(logits))) for key, logits in known if logits)
+        if target is not None:
+            return replace(probe, target=target, threshold=threshold)
         return replace(probe, target=int(probe.original().argmax()))
 
     def fork(self, progress: Progress = silent) -> "Probe":
         """The same answers, with a count of calls that starts at zero."""
-        return replace(self, progress=progress, _asked={}, _other_texts={}, _other_passes=0)
+        return replace(self, progress=progress, _asked={}, _other_texts=set(), _other_passes=0)
 
     def asking_again(self) -> "Probe":
         """A fork with a second set of answers, which no method has seen. All such forks share that set."""
@@ -110,9 +113,10 @@ class Probe:
         return np.unpackbits(rows, axis=1, count=self.size).astype(bool)
 
     def predict(self, source: TextInput) -> Floats:
-        if source not in self._other_texts:
-            self._other_texts[source] = self._finite(self.classifier.predict(source))
-        return self._other_texts[source]
+        if source not in self._answers:
+            self._answers[source] = self._finite(self.classifier.predict(source))
+        self._other_texts.add(source)
+        return self._answers[source]
 
     def blend(self, keep: Floats, baseline: Baseline, *, gradients: bool) -> tuple[Floats, Floats]:
         logits, slopes = self.classifier.blend(self.example, keep, baseline, self.target if gradients else None)

@@ -76,6 +76,10 @@ class Explainer(ABC):
         """Spends nothing on an LLM."""
 
     @abstractmethod
+    def most_calls(self, probe: Probe) -> int:
+        """The classifier calls that it never passes, set-up and scoring aside."""
+
+    @abstractmethod
     def explain(self, probe: Probe) -> Attribution: ...
 
 
@@ -153,6 +157,10 @@ class Algorithm(Explainer, Generic[OwnOptions]):
     def estimate(self, probe: Probe) -> Estimate:
         return Estimate(self.calls(probe.size))
 
+    def most_calls(self, probe: Probe) -> int:
+        """Its `calls` and the whole text. An algorithm that can take more says so here."""
+        return self.calls(probe.size) + 1
+
     def explain(self, probe: Probe) -> Attribution:
         rebuild = self.attribute if self.can_rebuild else None
         name, options = f"scores of {self.identity}", [self.options]
@@ -162,6 +170,9 @@ class Algorithm(Explainer, Generic[OwnOptions]):
 class BudgetedAlgorithm(Algorithm[CallBudgetOptions]):
     def calls(self, units: int) -> int:
         return min(self.options.max_calls or USUAL_CALLS, 1 << units)
+
+    def most_calls(self, probe: Probe) -> int:
+        return probe.allowance(self.options.max_calls, USUAL_CALLS)
 
     def signature(self) -> dict[str, Any]:
         """Releases before 0.4.0 stored the usual number whether or not it was given."""

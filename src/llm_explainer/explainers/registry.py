@@ -6,14 +6,15 @@ from typing import Any
 
 from llm_explainer.core.discovery import subclasses_in
 from llm_explainer.core.errors import InputError
-from llm_explainer.core.example import ClassifierInfo, UnitKind
+from llm_explainer.core.example import UnitKind
 from llm_explainer.core.options import Options, Settings
 from llm_explainer.explainers import baselines
 from llm_explainer.explainers.explainer import Algorithm, CriteriaOptions, Explainer
 from llm_explainer.explainers.search.rank_search import RankSearch
+from llm_explainer.llm.options import LLMOptions
 
 MethodName = str | os.PathLike[str]
-DEFAULT_METHOD = "grounded"
+WITH_LLM = "grounded"
 ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
     algorithm.name: algorithm for algorithm in (RankSearch, *subclasses_in(baselines, Algorithm))
 }
@@ -46,9 +47,9 @@ def find_explainers(names: Sequence[MethodName], settings: Settings) -> list[Exp
     return explainers
 
 
-def default_baselines(classifier: ClassifierInfo, settings: Settings) -> list[Explainer]:
-    names = ["shap", "ig" if "gradients" in classifier.abilities else "occlusion"]
-    return [find_explainer(name, settings) for name in names]
+def default_method(settings: Settings) -> str:
+    llm = settings[LLMOptions]
+    return WITH_LLM if llm.llm or llm.base_url or settings[CriteriaOptions].criteria else RankSearch.name
 
 
 def default_unit(explainers: Sequence[Explainer]) -> UnitKind:

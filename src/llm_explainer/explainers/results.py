@@ -1,10 +1,17 @@
 """Running an explainer on a probe, and scoring what it returns."""
 
+from collections.abc import Sequence
+
 from llm_explainer.core.explanation import Attribution, Explanation, Signs, Unit
 from llm_explainer.core.probe import Probe
 from llm_explainer.core.progress import Progress, prefixed
 from llm_explainer.explainers.explainer import Explainer
-from llm_explainer.faithfulness.scorer import ScoringOptions, score_faithfulness
+from llm_explainer.faithfulness.scorer import ScoringOptions, most_calls_to_score, score_faithfulness
+
+
+def most_calls(explainers: Sequence[Explainer], probe: Probe, scoring: ScoringOptions) -> int:
+    """What running and scoring these methods on one probe never passes."""
+    return sum(each.most_calls(probe) for each in explainers) + most_calls_to_score(probe, scoring, len(explainers))
 
 
 def attribute(explainer: Explainer, shared: Probe, progress: Progress) -> Attribution:

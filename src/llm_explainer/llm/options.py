@@ -18,7 +18,8 @@ class LLMOptions(DeviceOptions):
     heading = "LLM"
     llm: str | None = option(
         None,
-        f"a remote model's name, or embedded:NAME to run one in this process (default: {EMBEDDED}:{DEFAULT_EMBEDDED})",
+        f"a remote model's name, {EMBEDDED}:NAME to run one in this process, or {EMBEDDED} for {DEFAULT_EMBEDDED}, "
+        "which a scheme uses by default",
         "L",
         min_length=1,
     )

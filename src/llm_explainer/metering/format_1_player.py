@@ -24,7 +24,7 @@ _MOST_MASKS = 20_000  # of each removal, which bounds the memory that a rebuild 
 class Format1Player(Player):
     def __init__(self, path: Path, cassette: Cassette) -> None:
         super().__init__(path, cassette)
-        self.defaults = FORMAT_1_DEFAULTS
+        self.defaults = FORMAT_1_DEFAULTS | {"max_calls": None}  # a number that is given now leaves the method less
         self._method_was_recorded = self._stage_was_recorded = self._has_rebuilt = False
         self._may_differ: set[str] = set()
 

@@ -17,6 +17,7 @@ from platformdirs import user_cache_path
 from llm_explainer.core.errors import AccountError, Rejected, Transient
 from llm_explainer.core.options import Options, option
 from llm_explainer.metering.cache import Cache
+from llm_explainer.metering.calls import CallLimit
 from llm_explainer.metering.ledger import Bill, Ledger, Payer
 from llm_explainer.metering.pacing import Pace
 from llm_explainer.metering.retry import retry
@@ -28,13 +29,16 @@ _PREPARATION = Payer("", "preparation")  # what a run pays before its first docu
 
 
 class MeterOptions(Options):
-    heading = "money"
+    heading = "money and calls"
     max_cost: float | None = option(
         None,
         f"the most to spend: on one text ${CAP_FOR_ONE_TEXT} by default; in a run, which needs it to pay for "
         "anything, all that the folder ever spends",
         "USD",
         ge=0,
+    )
+    call_limit: int | None = option(
+        None, "the most classifier calls that this command makes in all, set-up and scoring included", "N", ge=4
     )
     cache_dir: Path | None = option(None, "where paid replies are kept (default: your user cache)", "DIR")
 
@@ -50,10 +54,11 @@ class Meter:
     tape: Tape = field(default_factory=Tape)
     pace: Pace = field(default_factory=Pace)
     payer: Payer = _PREPARATION
+    calls: CallLimit = field(default_factory=CallLimit)
 
     @contextmanager
     def opened(self, **changes: Any) -> Iterator["Meter"]:
-        """Makes this the current thread's meter, with another `payer` or `tape` if one is given."""
+        """Makes this the current thread's meter, with another `payer`, `tape` or share of `calls` if one is given."""
         token = _current.set(meter := replace(self, **changes))
         try:
             yield meter
@@ -90,6 +95,12 @@ class Meter:
 
 
 _current: ContextVar[Meter] = ContextVar("meter")
+
+
+def count_calls(calls: int) -> None:
+    """To be called before the classifier is sent so many texts. It raises instead of passing the limit."""
+    if meter := _current.get(None):
+        meter.calls.take(calls)
 
 
 def current_meter() -> Meter:

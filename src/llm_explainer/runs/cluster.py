@@ -1,6 +1,7 @@
 """A classifier that is loaded once on each worker of a Dask cluster."""
 
 import importlib
+import math
 import pickle
 import sys
 import threading
@@ -12,8 +13,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks
-from llm_explainer.core.errors import ClassifierError, InputError, Stopped, Unavailable, first_line
+from llm_explainer.core.errors import CallLimitReached, ClassifierError, InputError, Stopped, Unavailable, first_line
 from llm_explainer.core.example import Example, Removal, TextInput
+from llm_explainer.metering.calls import CallLimit
+from llm_explainer.metering.meter import current_meter
 
 Item = TypeVar("Item")
 _CONNECT_SECONDS = 30
@@ -31,6 +34,17 @@ class _Source(NamedTuple):
     package: str | None  # of a model that is named as "module:name"
 
 
+class _Loan(NamedTuple):
+    name: str
+    calls: float
+
+
+class _Outcome(NamedTuple):
+    items: list[Any]
+    calls: int
+    error: Exception | None = None
+
+
 class Cluster(Classifier):
     """Dask gives a lost worker's tasks to another. The coordinator loads no weights."""
 
@@ -38,13 +52,25 @@ class Cluster(Classifier):
         self._client, self._source, self._stop = client, source, stop
 
     def perform(self, task: Callable[[Classifier], Iterable[Item]]) -> list[Item]:
+        """The worker is lent all the calls that this thread has. They count as made until it says otherwise."""
+        with current_meter().calls.share(math.inf, or_less=True) as lent:
+            lent.used = int(lent.limit) if lent.applies else 0
+            outcome = self._await(_Loan(uuid.uuid4().hex, lent.limit), task)
+            lent.used = outcome.calls
+        if isinstance(outcome.error, CallLimitReached):
+            raise lent.reached()
+        if outcome.error:
+            raise outcome.error
+        return outcome.items
+
+    def _await(self, loan: _Loan, task: Callable[[Classifier], Iterable[Any]]) -> _Outcome:
         from distributed import KilledWorker
 
         try:
-            future = self._client.submit(_on_worker, self._source, task, pure=False)
+            future = self._client.submit(_on_worker, self._source, loan, task, pure=False)
             while not self._stop.is_set():
                 with suppress(TimeoutError):
-                    return list(future.result(timeout=1))
+                    return _Outcome(*future.result(timeout=1))
         except KilledWorker:
             raise ClassifierError("several workers died on this document, perhaps for lack of memory") from None
         except (CancelledError, OSError) as error:
@@ -56,6 +82,9 @@ class Cluster(Classifier):
 
     def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
         return self.perform(lambda classifier: [_same(classifier, example).logits(example, masks, removal)])[0]
+
+    def predict(self, source: TextInput) -> Floats:
+        return self.perform(lambda classifier: [classifier.predict(source)])[0]
 
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
         return self.perform(lambda classifier: [_same(classifier, example).blend(example, keep, baseline, target)])[0]
@@ -73,19 +102,40 @@ def perform(classifier: Classifier, task: Callable[[Classifier], Iterable[Item]]
 
 
 def _same(classifier: Classifier, example: Example) -> Classifier:
-    if classifier.encode(example.source).classifier.fingerprint != example.classifier.fingerprint:
+    """A function has no fingerprint to compare, and encoding would cost it calls."""
+    expected = example.classifier.fingerprint
+    if expected and classifier.encode(example.source).classifier.fingerprint != expected:
         raise Unavailable(f"the workers hold different versions of {example.classifier.name}")
     return classifier
 
 
-def _on_worker(source: _Source, task: Callable[[Classifier], Iterable[Item]]) -> list[Item]:
+def _on_worker(source: _Source, loan: _Loan, task: Callable[[Classifier], Iterable[Any]]) -> _Outcome:
+    if (calls := CallLimit(loan.calls)).applies:
+        _claim(loan)
+    try:
+        with current_meter().opened(calls=calls):
+            items = list(task(_classifier_of(source)))
+    except Exception as error:
+        return _Outcome([], calls.used, error)
+    return _Outcome(items, calls.used)
+
+
+def _claim(loan: _Loan) -> None:
+    """Dask starts a lost worker's task again, but the calls that it was lent may have been made."""
+    from distributed import Event
+
+    if (claimed := Event(f"llm-explainer-{loan.name}")).is_set():
+        raise ClassifierError("a worker was lost, and with it the count of this document's calls")
+    claimed.set()
+
+
+def _classifier_of(source: _Source) -> Classifier:
     with _loading:
         if source.run not in _loaded:
             _loaded.clear()
             _forget_users_modules(source.package)
             _loaded[source.run] = pickle.loads(source.load)().for_threads()
-        classifier = _loaded[source.run]
-    return list(task(classifier))
+        return _loaded[source.run]
 
 
 def _forget_users_modules(model_package: str | None) -> None:

@@ -14,8 +14,14 @@ class MethodForecast(Record):
     worst_usd: float
     expected_seconds: float
     worst_seconds: float
+    expected_calls: int
+    most_calls: int
     problem: str | None
 
 
 class Forecast(InputReport):
+    """The calls are the classifier's, in all: the methods' with their scoring, and the run's own preparation."""
+
+    expected_calls: int
+    most_calls: int
     methods: tuple[MethodForecast, ...]

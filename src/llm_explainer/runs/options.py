@@ -68,7 +68,10 @@ class Status:
 
 class BatchOptions(Options):
     heading = "batch"
-    sample: int | None = option(None, "explain N documents, drawn evenly over the target's probability", "N", ge=1)
+    sample: int | None = option(None, "explain only N documents", "N", ge=1)
+    sampling: Literal["even", "random"] = option(
+        "even", "draw them evenly over the target's probability, which classifies the file first, or at random"
+    )
     concurrency: int | None = option(
         None, f"documents at once (default: {CONVERSATIONS_AT_ONCE} with a remote LLM, else 1)", "N", ge=1, le=256
     )

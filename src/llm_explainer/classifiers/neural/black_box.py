@@ -9,7 +9,7 @@ from llm_explainer.classifiers.function import FunctionClassifier
 from llm_explainer.classifiers.neural.checkpoint import label_names
 from llm_explainer.classifiers.neural.markers import check_has_units, markers_of, segment_around
 from llm_explainer.classifiers.segmentation import Range
-from llm_explainer.core.example import SEGMENTS, Example, Span, TextInput
+from llm_explainer.core.example import Example, TextInput, UnitKind
 
 _SAMPLE = "The film is good."
 
@@ -77,13 +77,7 @@ class BlackBoxPipeline(FunctionClassifier):
         self._marker = re.compile("|".join(patterns) or "(?!)")
 
     def encode(self, source: TextInput) -> Example:
-        example = super().encode(source)
-        units = tuple(
-            Span(text=text[start:end], start=start, end=end, segment=number)
-            for number, text in zip(SEGMENTS, source.segments, strict=False)
-            for start, end in segment_around(text, self._markers_in(text), example.source.unit, (0, len(text)))
-        )
-        return check_has_units(example.model_copy(update={"units": units, "spellings": tuple(u.text for u in units)}))
+        return check_has_units(super().encode(source))
 
-    def _markers_in(self, text: str) -> list[Range]:
-        return [match.span() for match in self._marker.finditer(text)]
+    def _ranges(self, text: str, unit: UnitKind) -> Sequence[Range]:
+        return segment_around(text, [match.span() for match in self._marker.finditer(text)], unit, (0, len(text)))

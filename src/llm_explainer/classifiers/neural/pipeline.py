@@ -2,7 +2,7 @@
 
 import copy
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,12 +13,14 @@ from llm_explainer.classifiers.neural.black_box import BlackBoxPipeline, Pipelin
 from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
 from llm_explainer.classifiers.neural.spacing import row_of
 from llm_explainer.classifiers.neural.tokenisation import Reading
-from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks, probability
+from llm_explainer.core.classifier import ALMOST_ZERO, Baseline, Classifier, Floats, Masks, probability
 from llm_explainer.core.errors import ClassifierError, InputError, first_line
 from llm_explainer.core.example import Example, Precision, Removal, TextInput
 from llm_explainer.inference.pretrained import loading
+from llm_explainer.metering.meter import count_calls
 
 _STEPS = ("__call__", "_sanitize_parameters", "run_single", "preprocess", "forward", "_forward", "postprocess")
+_CALLS_TO_COMPARE = 2  # our answer, and the pipeline's
 _SAMPLE = TextInput(text="A small trial found that it was NOT bad, in 2 of 3 cases!")
 
 
@@ -62,17 +64,29 @@ class PipelineClassifier(HuggingFaceClassifier):
             self.info = self.info.model_copy(update={"fingerprint": None})
         call.turn, self._hard_limit = self.network.lock, architecture.hard_limit(pipeline.model)
         self._call, self._black_box = call, BlackBoxPipeline(call, name, self.info.activation == "sigmoid")
+        self._has_budget = False
+
+    def for_budget(self, calls: int) -> Self:
+        thrifty = copy.copy(self)
+        thrifty._black_box, thrifty._has_budget = self._black_box.for_budget(calls), True
+        return thrifty
 
     def encode(self, source: TextInput) -> Example:
-        example = super().encode(source)
-        if self._agrees(example):
-            return example
+        example, setup = super().encode(source), _CALLS_TO_COMPARE * self._has_budget
+        if self._counted_agrees(example):
+            return example.model_copy(update={"setup_calls": setup})
         # It is the same classifier to a run, but without a mask token or gradients for this text.
         info = self.info.model_copy(update={"mask_token": None, "abilities": ()})
-        return self._black_box.encode(source).model_copy(update={"classifier": info})
+        example = self._black_box.encode(source)
+        return example.model_copy(update={"classifier": info, "setup_calls": example.setup_calls + setup})
 
     def predict(self, source: TextInput) -> Floats:
-        return super().predict(source) if self._agrees(self._tokenised(source)) else self._black_box.predict(source)
+        example = self._tokenised(source)
+        if self._has_budget and len(example.windows) == 1:  # its own answer takes one call, and a comparison three
+            own = np.array(self._own_answer(example))
+            rest = 1 - own if self.info.activation == "sigmoid" else np.ones_like(own)
+            return np.asarray(np.log(np.where(own > 0, own, ALMOST_ZERO) / rest.clip(ALMOST_ZERO)))
+        return super().predict(source) if self._counted_agrees(example) else self._black_box.predict(source)
 
     def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
         return (super().logits if example.windows else self._black_box.logits)(example, masks, removal)
@@ -94,6 +108,10 @@ class PipelineClassifier(HuggingFaceClassifier):
         with suppress(ClassifierError):  # a pipeline that takes only pairs has not disagreed yet
             return self._agrees(example)
         return True
+
+    def _counted_agrees(self, example: Example) -> bool:
+        count_calls(_CALLS_TO_COMPARE if len(example.windows) == 1 else 0)
+        return self._agrees(example)
 
     def _agrees(self, example: Example) -> bool:
         if len(example.windows) > 1:  # no call of the pipeline reads several

@@ -33,6 +33,10 @@ class IntegratedGradients(Algorithm[IntegratedGradientsOptions]):
     def calls(self, units: int) -> int:
         return 2 * (_USUAL_AUTO_STEPS if self.options.ig_steps == "auto" else self.options.ig_steps)
 
+    def most_calls(self, probe: Probe) -> int:
+        """Steps that double add up to less than twice the last. The baseline and the whole text take a call each."""
+        return 2 * (2 * _MOST_STEPS if self.options.ig_steps == "auto" else self.options.ig_steps) + 2
+
     def attribute(self, probe: Probe) -> Attribution:
         wanted, baseline = self.options.ig_steps, self.options.ig_baseline
         at_baseline = probe.blend(np.zeros((1, probe.size)), baseline, gradients=False)[0][0]

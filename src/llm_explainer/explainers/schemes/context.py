@@ -40,6 +40,7 @@ class StepContext:
     hypotheses: list[Hypothesis] = field(default_factory=list)
     quoted: set[tuple[str, ...]] = field(default_factory=set)  # the words that each hypothesis began with
     rewrites: dict[tuple[str, str], None] = field(default_factory=dict)  # each quotation and its replacement, in order
+    is_out_of_calls: bool = False  # whether the LLM has had its share of the budget
 
     @property
     def size(self) -> int:

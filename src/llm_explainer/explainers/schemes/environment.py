@@ -19,6 +19,7 @@ from llm_explainer.explainers import findings
 from llm_explainer.explainers.explainer import Algorithm
 from llm_explainer.explainers.findings.findings import own_phrases
 from llm_explainer.explainers.findings.span_index import SpanIndex, UnitSet
+from llm_explainer.explainers.schemes.budget import RANDOM_EDITS, Budget
 from llm_explainer.metering.cache import Cache
 from llm_explainer.metering.tape import Stage, Tape
 
@@ -27,7 +28,7 @@ _NOISE = 1e-3  # logits this close are the same answer, computed in another batc
 _HALF_PRECISION_NOISE = 0.2
 _PROBABILITY_NOISE, _MOST_ROUNDING = 2e-6, 0.02  # the second is in the logits that the LLM is shown
 _DEVIATIONS = 5  # of a noisy classifier, by which two of its answers may differ
-_SHARES_REMOVED = np.linspace(0.05, 0.95, 24)  # by the random edits that cached evidence is checked on
+_SHARES_REMOVED = np.linspace(0.05, 0.95, RANDOM_EDITS)  # by the random edits that cached evidence is checked on
 
 
 class Measurement(Record):
@@ -57,8 +58,11 @@ class _CachedEvidence(Record):
 class ToolEnvironment:
     """In a rehearsal it is real for as long as the conversation is in the cache, and `pretending` from then on."""
 
-    def __init__(self, probe: Probe, tape: Tape, cache: Cache | None, *, is_rehearsal: bool = False) -> None:
-        self.probe, self.tape, self._cache = probe, tape, cache
+    def __init__(
+        self, probe: Probe, tape: Tape, cache: Cache | None, budget: Budget, *, is_rehearsal: bool = False
+    ) -> None:
+        self.probe, self.tape, self._cache, self.budget = probe, tape, cache, budget
+        probe.held_back = budget.held_back
         self.is_rehearsal, self.pretending = is_rehearsal, False
         self.span_index = SpanIndex(probe.example)
         self._scores: dict[str, Floats] = {}
@@ -97,7 +101,7 @@ class ToolEnvironment:
 
     def _find_evidence(self, algorithm: Algorithm[Any]) -> Evidence:
         scores = None if self.is_rehearsal else self.scores_of(algorithm)
-        if self._cache is None or self.pretending:
+        if self._cache is None or self.pretending or not self.budget.caches_evidence:
             return self._described(algorithm, scores)
         if stored := self._cache.get(key := self._evidence_key(algorithm)):
             cached = _CachedEvidence.model_validate(stored)
@@ -150,7 +154,9 @@ class ToolEnvironment:
         return ["evidence", *self._text, info.fingerprint, info.precision, *question, *versions.items()]
 
     def _phrases(self, scores: Floats) -> list[UnitSet]:
-        return [hypothesis.units for hypothesis in own_phrases(self.probe, self.span_index, scores)]
+        return [hypothesis.units for hypothesis in own_phrases(self.probe, self.span_index, scores)][
+            : self.budget.phrases
+        ]
 
     def _described(self, algorithm: Algorithm[Any], found: Floats | None) -> Evidence:
         """If no scores were found, the evidence is made up. It is about as long as real evidence, and takes no call."""

@@ -11,9 +11,10 @@ from llm_explainer.core.options import Settings
 from llm_explainer.core.probe import Probe
 from llm_explainer.core.records import digest
 from llm_explainer.core.versions import Versions
-from llm_explainer.explainers.explainer import CriteriaOptions, Estimate, Explainer
+from llm_explainer.explainers.explainer import CallBudgetOptions, CriteriaOptions, Estimate, Explainer
 from llm_explainer.explainers.registry import ALGORITHMS
 from llm_explainer.explainers.schemes import mask_tool
+from llm_explainer.explainers.schemes.budget import Budget
 from llm_explainer.explainers.schemes.context import StepContext, common_variables, segment_input
 from llm_explainer.explainers.schemes.environment import ToolEnvironment
 from llm_explainer.explainers.schemes.participation import check_took_part
@@ -36,6 +37,7 @@ class SchemeExplainer(Explainer):
         self.name, self.identity, self.files = scheme.name, scheme.identity, scheme.sources
         self.default_unit, self.reads_criteria = scheme.definition.unit, scheme.reads_criteria
         self.optimises_gap = isinstance(scheme.definition.steps[-1], Conclude)
+        self._max_calls = settings[CallBudgetOptions].max_calls if scheme.definition.steps[-1].keeps_to_budget else None
         self.waits_for_server = not self._llm_options.is_embedded
 
     def versions(self) -> Versions:
@@ -58,7 +60,8 @@ class SchemeExplainer(Explainer):
 
     def explain(self, probe: Probe) -> Attribution:
         meter = current_meter()
-        environment = ToolEnvironment(probe, meter.tape, meter.cache if meter.tape.may_show_cached_answers else None)
+        cache = meter.cache if meter.tape.may_show_cached_answers else None
+        environment = ToolEnvironment(probe, meter.tape, cache, self._budget(probe))
         context = self._begin(environment, self._chat_model())
         attribution = self._run_steps(context)
         usd = sum(reply.usd for reply in context.conversation.replies)
@@ -73,8 +76,19 @@ class SchemeExplainer(Explainer):
         definition = self._scheme.definition
         calls = tried + sum(step.classifier_calls() for step in definition.steps)
         calls += sum(algorithm.calls(probe.size) for algorithm in self._algorithms.values())
+        calls = min(calls, self.most_calls(probe))
         attempts = definition.max_corrections + 1
         return priced(self._llm, typical.plan, fullest.plan, attempts, calls, is_remote=self.waits_for_server)
+
+    def most_calls(self, probe: Probe) -> int:
+        of_algorithms = sum(algorithm.most_calls(probe) for algorithm in self._algorithms.values())
+        return of_algorithms + (0 if self._max_calls else 1 + self._calls_of_steps(probe))
+
+    def _calls_of_steps(self, probe: Probe) -> int:
+        return sum(step.most_calls(probe.size) for step in self._scheme.definition.steps)
+
+    def _budget(self, probe: Probe) -> Budget:
+        return Budget.within(probe, self._max_calls, self._calls_of_steps(probe)) if self._max_calls else Budget()
 
     @cached_property
     def _llm(self) -> LLM:
@@ -86,7 +100,9 @@ class SchemeExplainer(Explainer):
 
     def _rehearse(self, probe: Probe, effort: Effort) -> tuple[StandIn, int]:
         """The stand-in with the requests that it got, and how many masks it tried."""
-        environment = ToolEnvironment(probe.fork(), Tape(), current_meter().cache, is_rehearsal=True)
+        environment = ToolEnvironment(
+            probe.fork(), Tape(), current_meter().cache, self._budget(probe), is_rehearsal=True
+        )
         stand_in = StandIn(self._llm, environment, effort)
         self._run_steps(context := self._begin(environment, stand_in))
         # The stand-in is never wrong, so a fault in this template would otherwise show only after paid calls.

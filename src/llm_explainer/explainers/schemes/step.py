@@ -20,6 +20,7 @@ class Step(Record, ABC):
     tool_parameters: ClassVar[dict[str, Any] | None] = None  # the schema of `mask_and_predict`, if it takes calls
     uses_findings: ClassVar[bool] = False  # whether that code, and so its version, shapes what the step does
     ends: ClassVar[bool] = False  # whether it gives the scores, and so must be the last step
+    keeps_to_budget: ClassVar[bool] = False  # whether `max_calls` bounds the whole of a scheme that ends with it
 
     @abstractmethod
     def run(self, context: StepContext) -> Attribution | None:
@@ -36,6 +37,10 @@ class Step(Record, ABC):
     def classifier_calls(self) -> int:
         """About how many it makes, beyond its algorithms' and those that the LLM asks for."""
         return 0
+
+    def most_calls(self, units: int) -> int:
+        """The classifier calls that it can cause, beyond its algorithms'."""
+        return self.classifier_calls()
 
     def check_place(self, earlier: Sequence["Step"]) -> None:
         """Raises ValueError if it cannot follow these steps."""

@@ -19,4 +19,5 @@ class RankSearch(BudgetedAlgorithm):
     def attribute(self, probe: Probe) -> Attribution:
         from llm_explainer.explainers.search.search import rank_search
 
-        return rank_search(probe, probe.allowance(self.options.max_calls, USUAL_CALLS), self.options.seed)
+        made = probe.calls if self.options.max_calls else 0
+        return rank_search(probe, probe.allowance(self.options.max_calls, USUAL_CALLS) - made, self.options.seed)

@@ -20,7 +20,7 @@ _DECIMALS = 9  # below this is rounding, which must not pass for a sign or break
 
 
 def rank_search(probe: Probe, max_calls: int, seed: int) -> Attribution:
-    reports = max_calls >= FINDINGS_FROM
+    reports = max_calls + probe.example.setup_calls >= FINDINGS_FROM
     game = Game(probe, max_calls - reports * findings.CALLS)
     if game.left:
         game.odds(probe.masks([range(game.size)]))

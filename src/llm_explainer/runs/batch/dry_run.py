@@ -3,6 +3,7 @@
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +13,20 @@ from llm_explainer.core.progress import ProgressOptions
 from llm_explainer.explainers.explainer import Explainer
 from llm_explainer.faithfulness.scorer import ScoringOptions, calls_to_score
 from llm_explainer.metering.ledger import Ledger
+from llm_explainer.runs.batch.admission import most_calls_in_run
+from llm_explainer.runs.batch.fingerprint import texts_to_sample
 from llm_explainer.runs.batch.preparation import Job, Prepared, prepare
 from llm_explainer.runs.batch.runner import read_input
 from llm_explainer.runs.folder import RUN_FILE, RunFolder
 from llm_explainer.runs.forecast import Forecast, MethodForecast
-from llm_explainer.runs.intake import Intake
+from llm_explainer.runs.intake import Document, Intake
 from llm_explainer.runs.options import BatchOptions
 from llm_explainer.runs.readers.sources import Source
 
 SAMPLE = 40
 _SLOW = 2  # the classifier's worst time, as a multiple of the measured
-_FIGURES = ("expected_usd", "undiscounted_usd", "expected_seconds", "worst_usd", "worst_seconds")
+_EXPECTED = ("expected_usd", "undiscounted_usd", "expected_seconds", "expected_calls")
+_FIGURES = (*_EXPECTED, "worst_usd", "worst_seconds", "most_calls")
 
 
 def forecast(job: Job, source: Source, out: Path | None) -> Forecast:
@@ -30,7 +34,8 @@ def forecast(job: Job, source: Source, out: Path | None) -> Forecast:
         intake = resources.enter_context(read_input(source, job.settings))
         folder = resources.enter_context(RunFolder.reading(out)) if out and (out / RUN_FILE).exists() else None
         nothing = Ledger(0, refusal="and a dry run, which spends nothing, would have to call it")
-        prepared = resources.enter_context(prepare(job, intake, folder, nothing))
+        prepared = resources.enter_context(prepare(job, intake, folder, nothing, is_dry=True))
+        preparing = prepared.meter.calls.used
         lengths, waiting = [], []
         for document in intake:
             finished = folder.finished_methods(document.id) if folder else set()
@@ -41,13 +46,22 @@ def forecast(job: Job, source: Source, out: Path | None) -> Forecast:
             forecaster.of(explainer, np.flatnonzero(waits))
             for explainer, waits in zip(prepared.explainers, np.array(waiting).T, strict=True)
         ]
-    return Forecast(**dict(prepared.input), methods=tuple(forecasts))
+        texts = texts_to_sample(prepared.probes, sum(map(any, waiting)))
+        texts += (prepared.facts["sample"] or {}).get("unclassified", 0)
+    return Forecast(
+        **dict(prepared.input),
+        expected_calls=preparing + texts * forecaster.setup_calls + sum(each.expected_calls for each in forecasts),
+        most_calls=preparing + texts * forecaster.most_setup_calls + sum(each.most_calls for each in forecasts),
+        methods=tuple(forecasts),
+    )
 
 
 class _Forecaster:
     def __init__(self, prepared: Prepared, intake: Intake, lengths: np.ndarray) -> None:
         self._prepared, self._intake, self._lengths = prepared, intake, lengths
         self._seconds_per_character: float | None = None
+        self._probes: dict[int, Probe] = {}
+        self.setup_calls = self.most_setup_calls = 1  # for one text, with the answer to the whole of it
 
     def of(self, explainer: Explainer, waiting: np.ndarray) -> MethodForecast:
         """Documents between two sampled lengths get the interpolated cost, and the worst of the longer."""
@@ -58,7 +72,7 @@ class _Forecaster:
         for number, document in enumerate(self._intake):
             if number in sampled:
                 try:
-                    probe = self._prepared.probes.probe(self._prepared.classifier, document)
+                    probe = self._probe(number, document)
                     rows.append([self._lengths[number], *self._figures(explainer, probe)])
                 except ExplainerError as error:
                     reraise_if_fatal(error)
@@ -68,25 +82,39 @@ class _Forecaster:
             known, *columns = np.array(sorted(rows)).T
             lengths = self._lengths[waiting]
             longer = (np.searchsorted(known, lengths, side="right")).clip(max=len(known) - 1)
-            totals = [np.interp(lengths, known, column).sum() for column in columns[:3]]
-            totals += [np.maximum.accumulate(column)[longer].sum() for column in columns[3:]]
+            totals = [np.interp(lengths, known, column).sum() for column in columns[: len(_EXPECTED)]]
+            totals += [np.maximum.accumulate(column)[longer].sum() for column in columns[len(_EXPECTED) :]]
         problem = f"{len(problems)} of {len(sampled)} sampled documents would fail: {problems[0]}" if problems else None
-        figures = dict(zip(_FIGURES, totals, strict=True))
+        figures: dict[str, Any] = {
+            name: round(total) if "calls" in name else total for name, total in zip(_FIGURES, totals, strict=True)
+        }
         return MethodForecast(method=explainer.name, documents=len(waiting), **figures, problem=problem)
+
+    def _probe(self, number: int, document: Document) -> Probe:
+        if number not in self._probes:
+            calls = self._prepared.meter.calls
+            before, self._probes[number] = calls.used, self._prepared.probes.probe(self._prepared.classifier, document)
+            self.setup_calls = max(1, calls.used - before)
+            self.most_setup_calls = max(self.most_setup_calls, self.setup_calls)
+        return self._probes[number]
 
     def _figures(self, explainer: Explainer, probe: Probe) -> list[float]:
         settings, concurrency = self._prepared.settings, self._prepared.concurrency
         estimate, batch = explainer.estimate(probe), settings[BatchOptions]
         scoring = calls_to_score(probe, settings[ScoringOptions], len(self._prepared.explainers))
-        computing = (estimate.classifier_calls + scoring) * self._seconds_per_call(probe)
+        calls = estimate.classifier_calls + scoring + (self.setup_calls - 1) / len(self._prepared.explainers)
+        most_calls = most_calls_in_run(self._prepared, [explainer], probe) + self.most_setup_calls
+        computing = calls * self._seconds_per_call(probe)
         tokens = sum(planned.usage.input + planned.request.config.max_tokens for planned in estimate.requests)
         rate_limited = 60 * max(len(estimate.requests) / (batch.rpm or np.inf), tokens / (batch.tpm or np.inf))
         return [
             estimate.discounted_usd,
             estimate.usd,
             max(computing, rate_limited, (computing + estimate.llm_seconds) / concurrency),
+            min(calls, most_calls),
             estimate.worst_usd,
             _SLOW * computing + estimate.attempts * (rate_limited + estimate.slowest_llm_seconds / concurrency),
+            most_calls,
         ]
 
     def _seconds_per_call(self, probe: Probe) -> float:

@@ -12,6 +12,7 @@ from llm_explainer.core.classifier import Classifier, probability
 from llm_explainer.core.errors import ClassifierError, ExplainerError, InputError, reraise_if_fatal
 from llm_explainer.core.example import TextInput
 from llm_explainer.core.records import Record
+from llm_explainer.metering.meter import current_meter
 from llm_explainer.runs.batch.probing import ProbeFactory
 from llm_explainer.runs.cluster import perform
 from llm_explainer.runs.folder import RunFolder, spread
@@ -20,6 +21,7 @@ from llm_explainer.runs.intake import Document
 FACT = "fingerprint_samples"
 WHOLE_TEXTS, SHORTENED_TEXTS = 500, 100  # the most that are asked again when a run resumes
 _NEW_DOCUMENTS = 20  # that each call of `run` shortens
+_LIMIT_PER_DOCUMENT = 40  # a document's shortened texts take a tenth of that
 _OPENING_WORDS = 6  # so short a text gets a moderate answer even from a model that is sure of every long one
 _ATTEMPTS, _LAST_ATTEMPTS = 3, 100
 _SAME_LOG_ODDS = 0.005  # allows for noise that is too small to be measured as such
@@ -45,10 +47,20 @@ def add_samples(probes: ProbeFactory, classifier: Classifier, folder: RunFolder,
         return
     samples = _stored(folder) if folder.methods(absent_too=True) else []
     known = {(sample.text, sample.pair) for sample in samples}
-    documents = [folder.queued(place)[1] for place in spread(range(waiting), _NEW_DOCUMENTS)]
+    documents = [folder.queued(place)[1] for place in spread(range(waiting), _documents_to_shorten())]
     new = [texts for texts in dict.fromkeys(_shortened(documents)) if texts not in known]
     samples += perform(classifier, partial(_first_answers, probes, new))
     folder.store_facts({FACT: [sample.model_dump() for sample in spread(samples, SHORTENED_TEXTS)]})
+
+
+def texts_to_sample(probes: ProbeFactory, waiting: int) -> int:
+    """The most that `add_samples` asks about."""
+    return 0 if probes.info.fingerprint else 2 * min(waiting, _documents_to_shorten())
+
+
+def _documents_to_shorten() -> int:
+    """Fewer under a low limit, which must leave room for the documents themselves."""
+    return int(np.clip(current_meter().calls.limit / _LIMIT_PER_DOCUMENT, 1, _NEW_DOCUMENTS))
 
 
 def check_same_answers(probes: ProbeFactory, classifier: Classifier, folder: RunFolder) -> None:

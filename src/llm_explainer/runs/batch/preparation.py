@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from llm_explainer.classifiers.loading import Model, classifier_loader
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.errors import InputError
-from llm_explainer.core.options import MethodOptions, Settings
-from llm_explainer.core.progress import ProgressOptions
+from llm_explainer.core.options import Settings
 from llm_explainer.core.target import TargetOptions
-from llm_explainer.explainers.explainer import Explainer
-from llm_explainer.explainers.registry import default_baselines, default_unit
+from llm_explainer.explainers.explainer import CallBudgetOptions, Explainer
+from llm_explainer.explainers.registry import default_unit
 from llm_explainer.metering.cache import Cache
+from llm_explainer.metering.calls import CallLimit
 from llm_explainer.metering.ledger import Ledger
 from llm_explainer.metering.meter import Meter, MeterOptions
 from llm_explainer.metering.pacing import Pace
@@ -27,12 +27,11 @@ from llm_explainer.runs.options import CONVERSATIONS_AT_ONCE, BatchOptions, Inpu
 
 @dataclass(frozen=True)
 class Job:
-    """What the user asked for. Which baselines are the default depends on the classifier, so they come later."""
+    """What the user asked for."""
 
     model: Model | None
     explainers: Sequence[Explainer]
     settings: Settings
-    add_baselines: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,15 +47,18 @@ class Prepared:
 
 
 @contextmanager
-def prepare(job: Job, intake: Intake, folder: RunFolder | None, ledger: Ledger) -> Iterator[Prepared]:
+def prepare(
+    job: Job, intake: Intake, folder: RunFolder | None, ledger: Ledger, *, is_dry: bool = False
+) -> Iterator[Prepared]:
     """It also narrows `intake` to any sample, maps its labels to the classifier's, and matches it to the folder."""
-    settings, batch, explainers = job.settings, job.settings[BatchOptions], list(job.explainers)
+    settings, batch, explainers = job.settings, job.settings[BatchOptions], job.explainers
     waits = any(explainer.waits_for_server for explainer in explainers)
     concurrency = batch.concurrency or (CONVERSATIONS_AT_ONCE if waits else 1)
     with ExitStack() as resources:
         cache = resources.enter_context(closing(Cache(settings[MeterOptions].cache_folder)))
-        meter = resources.enter_context(Meter(ledger, cache, pace=Pace(batch.rpm, batch.tpm)).opened())
-        load = classifier_loader(job.model, settings)
+        calls = CallLimit(settings[MeterOptions].call_limit)
+        meter = resources.enter_context(Meter(ledger, cache, pace=Pace(batch.rpm, batch.tpm), calls=calls).opened())
+        load = classifier_loader(job.model, settings, settings[CallBudgetOptions].max_calls)
         classifier: Classifier
         if batch.scheduler:
             classifier = resources.enter_context(connect_cluster(batch.scheduler, job.model, load, meter.pace.stop))
@@ -67,7 +69,6 @@ def prepare(job: Job, intake: Intake, folder: RunFolder | None, ledger: Ledger) 
         # Methods that are added to a folder later take over its unit.
         unit = target.unit or stored.get("settings", {}).get("unit") or default_unit(explainers)
         probes = ProbeFactory.from_first_readable(classifier, intake, unit, target)
-        explainers += default_baselines(probes.info, settings) if job.add_baselines else []
         for explainer in explainers:
             explainer.check(probes.info)
         wanted = facts.facts_of(probes, explainers, settings)
@@ -75,7 +76,7 @@ def prepare(job: Job, intake: Intake, folder: RunFolder | None, ledger: Ledger) 
         if folder and stored:
             facts.check_same_options(stored, wanted, settings.defaults, folder)
             fingerprint.check_same_answers(probes, classifier, folder)
-        sample = _narrow_to_sample(intake, probes, classifier, settings, stored.get("sample"))
+        sample = _narrow_to_sample(intake, probes, classifier, settings, stored.get("sample"), is_dry)
         intake.map_labels(LabelMap(probes.info, probes.target, settings[InputOptions].label_map or {}))
         report = intake.report
         if folder:
@@ -88,12 +89,16 @@ def prepare(job: Job, intake: Intake, folder: RunFolder | None, ledger: Ledger) 
 
 
 def _narrow_to_sample(
-    intake: Intake, probes: ProbeFactory, classifier: Classifier, settings: Settings, stored: facts.Facts | None
+    intake: Intake,
+    probes: ProbeFactory,
+    classifier: Classifier,
+    settings: Settings,
+    stored: facts.Facts | None,
+    is_dry: bool,
 ) -> facts.Facts | None:
-    if not (size := settings[BatchOptions].sample):
+    if not settings[BatchOptions].sample:
         return None
-    seed, progress = settings[MethodOptions].seed, settings[ProgressOptions].progress
-    sample = sampling.draw(intake, probes, classifier, size, seed, stored, progress)
+    sample = sampling.draw(intake, probes, classifier, settings, stored, is_dry=is_dry)
     intake.keep_only(sample["ids"], sample["notes"])
     return sample
 

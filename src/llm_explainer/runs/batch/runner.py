@@ -4,7 +4,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from llm_explainer.core.errors import BudgetError
+from llm_explainer.core.errors import BudgetError, CallLimitReached
 from llm_explainer.core.options import Settings
 from llm_explainer.core.progress import ProgressOptions
 from llm_explainer.inference.openmp import release_helpers
@@ -70,6 +70,7 @@ def _work(prepared: Prepared, total: int, ledger: Ledger, worker: Worker) -> Non
     tick()
     if isinstance(cause, BudgetError):
         left = f"{total - worker.done:,} documents are left"
-        raise BudgetError(f"{cause}; {left}; to go on, repeat the command with a higher --max-cost") from None
+        flag = "--call-limit" if isinstance(cause, CallLimitReached) else "--max-cost"
+        raise type(cause)(f"{cause}; {left}; to go on, repeat the command with a higher {flag}") from None
     if cause:
         raise cause

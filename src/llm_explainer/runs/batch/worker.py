@@ -21,6 +21,7 @@ from llm_explainer.metering.cassette import Exchange, as_exchanges
 from llm_explainer.metering.ledger import Payer
 from llm_explainer.metering.meter import current_meter
 from llm_explainer.metering.tape import Tape
+from llm_explainer.runs.batch.admission import Admission
 from llm_explainer.runs.batch.preparation import Prepared
 from llm_explainer.runs.batch.probing import ProbeFactory
 from llm_explainer.runs.cluster import Cluster
@@ -46,6 +47,7 @@ class Worker:
     def __init__(self, prepared: Prepared, folder: RunFolder) -> None:
         self._prepared, self._folder, self._ledger = prepared, folder, prepared.meter.ledger
         self._scoring = prepared.settings[ScoringOptions]
+        self._admission = Admission(prepared)
         self._conversations = threading.Semaphore(prepared.concurrency)
         self._packages = json.dumps({package: version(package) for package in _PACKAGES})
         self._lock = threading.Lock()
@@ -56,11 +58,10 @@ class Worker:
         number, document = self._folder.queued(place)
         finished = self._folder.finished_methods(document.id)
         waiting = [explainer for explainer in self._prepared.explainers if explainer.name not in finished]
-        probe = None
-        with self._prepared.meter.opened():
+        with self._admission.of(document, waiting) as probe:
             if with_llm := [explainer for explainer in waiting if explainer.uses_llm]:
                 with self._conversations:
-                    probe, conversations = self._converse(number, document, with_llm)
+                    probe, conversations = self._converse(number, document, probe, with_llm)
                 for explained, transcript in conversations:
                     for outcome in self._finish(document, probe, [explained]):
                         self._store(number, document, outcome, transcript)
@@ -70,9 +71,9 @@ class Worker:
             self.done += 1
 
     def _converse(
-        self, number: int, document: Document, explainers: list[Explainer]
+        self, number: int, document: Document, probe: Probe | None, explainers: list[Explainer]
     ) -> tuple[Probe | None, list[tuple[_Explained, Transcript]]]:
-        meter, probe, estimates = self._prepared.meter, None, {}
+        meter, estimates = current_meter(), {}
         for explainer in explainers:
             try:
                 self._check_stop("")

@@ -1,20 +1,21 @@
 """The last step of `grounded`: code searches on from the evidence, and tests every claim."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from llm_explainer.core.classifier import Floats
+from llm_explainer.core.classifier import Floats, Masks
 from llm_explainer.core.explanation import Attribution
 from llm_explainer.core.probe import Probe
+from llm_explainer.explainers.findings import findings
 from llm_explainer.explainers.findings.criteria import read_criteria
 from llm_explainer.explainers.findings.edits import rewrite
-from llm_explainer.explainers.findings.findings import find
 from llm_explainer.explainers.schemes.context import StepContext
 from llm_explainer.explainers.schemes.step import Step
+from llm_explainer.explainers.schemes.steps.hypothesise import CALLS_PER_CLAIM
 from llm_explainer.explainers.schemes.steps.messages import ShowEvidence
 from llm_explainer.explainers.search.rank_search import RankSearch
 from llm_explainer.explainers.search.search import rank_search, refine
@@ -25,13 +26,16 @@ class Conclude(Step):
 
     kind: Literal["conclude"]
     calls: int = Field(ge=60, le=100_000)
-    ends = True
+    ends = keeps_to_budget = True
 
     def algorithms(self) -> list[str]:
         return [RankSearch.name]
 
     def classifier_calls(self) -> int:
         return self.calls
+
+    def most_calls(self, units: int) -> int:
+        return self.calls + findings.CALLS
 
     def check_place(self, earlier: Sequence[Step]) -> None:
         if not any(isinstance(step, ShowEvidence) for step in earlier):
@@ -45,11 +49,12 @@ class Conclude(Step):
 
         def conclude(probe: Probe, start: Floats) -> Attribution:
             hints = probe.masks([hypothesis.units for hypothesis in context.hypotheses])
-            scores = refine(probe, start, hints, self.calls, seed)
+            calls, may_test = self._divide(probe, hints, context.environment.budget.total)
+            scores = refine(probe, start, hints, calls, seed)
             rewrites = [rewrite(probe, span_index, quote, replacement) for quote, replacement in context.rewrites]
-            found = find(
-                probe, span_index, scores, context.hypotheses, rewrites, read_criteria(context.variables["criteria"])
-            )
+            tester = probe if may_test else replace(probe, closed=True)
+            read = read_criteria(context.variables["criteria"])
+            found = findings.find(tester, span_index, scores, context.hypotheses, rewrites, read)
             return Attribution(scores=scores.tolist(), findings=found)
 
         return context.final_scores(
@@ -63,3 +68,13 @@ class Conclude(Step):
             ],
             rebuild=lambda closed: conclude(closed, np.array(rank_search(closed, 0, seed).scores)),
         )
+
+    def _divide(self, probe: Probe, hints: Masks, total: int | None) -> tuple[int, bool]:
+        """The search's calls, and whether the findings get their own. If not, they rest on what was measured."""
+        if total is None or probe.closed:
+            return self.calls, True
+        if (spare := total - probe.calls - findings.CALLS - CALLS_PER_CLAIM * len(hints)) >= 0:
+            return min(self.calls, spare), True
+        # A claim that was tried under masks must hold under deletion too.
+        probe.logits(hints[: max(0, total - probe.calls)], probe.example.classifier.removals[-1])
+        return min(self.calls, max(0, total - probe.calls)), False

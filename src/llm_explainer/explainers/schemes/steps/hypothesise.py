@@ -25,6 +25,8 @@ from llm_explainer.explainers.schemes.step import Replied
 from llm_explainer.metering.tape import Stage
 
 MAX_QUOTES, MAX_QUOTE_WORDS = 8, 12
+CALLS_PER_CLAIM = 2
+_NO_CALLS = "no classifier calls are left"
 _CHOICE_WORDS = 3  # in a phrase that a constrained model can choose
 _NAME = re.compile(r"[^\W\d_]+(?:[ '’/-][^\W\d_]+){0,5}")  # no figure, and too short for a statement of its own
 _TEXT = {"type": "string"}
@@ -53,6 +55,10 @@ class Hypothesise(Replied):
         if self.min_hypotheses > self.max_hypotheses:
             raise ValueError("min_hypotheses is above max_hypotheses")
         return self
+
+    def most_calls(self, units: int) -> int:
+        """Each hypothesis has a removal and a rewrite, and is tested again at the end."""
+        return self.rounds * self.max_hypotheses * (2 + CALLS_PER_CLAIM)
 
     def run(self, context: StepContext) -> None:
         phrases = {spelled(phrase): phrase for phrase in context.environment.span_index.phrases(_CHOICE_WORDS)}
@@ -92,7 +98,7 @@ class _Round:
         context, step, variables = self._context, self._step, self._context.variables
         unquoted = [phrase for words, phrase in self._phrases.items() if words not in context.quoted]
         self._owed = least = min(self._owed, len(unquoted))  # a very short text runs out of phrases
-        if least <= 0:
+        if least <= 0 or context.is_out_of_calls:
             return None
         numbers = {"round": self._number, "rounds": step.rounds, "min_hypotheses": least, "max_hypotheses": self._room}
         return Turn(
@@ -116,6 +122,9 @@ class _Round:
             return self._refuse("malformed_json", f"it needs 1 to {MAX_QUOTES} quotes and a direction")
         replacement = " ".join((stated.rewrite or "").split()) if self._context.variables["can_rewrite"] else ""
         trial = _try(self._context, stated, replacement)
+        if trial.error == _NO_CALLS:
+            self._context.is_out_of_calls = True
+            return {"error": trial.error}
         if trial.removed is None:
             return self._refuse("invented_quote", trial.error)
         self._keep(stated, trial, replacement)
@@ -150,8 +159,11 @@ def _try(context: StepContext, stated: _Stated, replacement: str) -> _Trial:
         if not all(found):
             return _Trial(error=f"quote {found.index(()) + 1} is not in the text, or has over {MAX_QUOTE_WORDS} words")
         units = tuple(sorted(set().union(*found)))
-        (removed,) = environment.measure([units])
         is_new = replacement and spelled(replacement) != spelled(quote)
+        calls = len(context.tried | {units}) + len({*context.rewrites, *[(quote, replacement)] * bool(is_new)})
+        if not probe.closed and calls > (environment.budget.trials or calls):
+            return _Trial(error=_NO_CALLS)
+        (removed,) = environment.measure([units])
         rewritten = environment.measure_text(span_index.rewritten(quote, replacement)[0]) if is_new else None
         has_held = holds(probe, stated.direction, removed.effect)
         return _Trial(units=units, holds=has_held, removed=removed, rewritten=rewritten)

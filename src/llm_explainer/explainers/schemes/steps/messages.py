@@ -8,6 +8,7 @@ from pydantic import Field, field_validator
 from llm_explainer.conversation.loop import Turn
 from llm_explainer.core.chat import Effort, Message, Pieces
 from llm_explainer.explainers.registry import ALGORITHMS
+from llm_explainer.explainers.schemes.budget import CHECKING_CALLS, MOST_PHRASES
 from llm_explainer.explainers.schemes.context import StepContext
 from llm_explainer.explainers.schemes.step import Replied, Step, TemplateName
 
@@ -43,6 +44,9 @@ class ShowEvidence(Step):
 
     def algorithms(self) -> list[str]:
         return [self.method]
+
+    def most_calls(self, units: int) -> int:
+        return MOST_PHRASES + CHECKING_CALLS
 
     def run(self, context: StepContext) -> None:
         evidence = context.environment.evidence(context.algorithms[self.method])

@@ -29,6 +29,9 @@ class ProbeEach(Replied):
     variables = ("results",)
     tool_parameters = _PARAMETERS
 
+    def most_calls(self, units: int) -> int:
+        return units
+
     def run(self, context: StepContext) -> None:
         def next_turn(correcting: bool) -> Turn | None:
             if not (missing := [index for index in range(context.size) if (index,) not in context.tried]):
@@ -54,6 +57,9 @@ class ProbeRounds(Replied):
         if self.min_lists > self.max_lists:
             raise ValueError("min_lists is above max_lists")
         return self
+
+    def most_calls(self, units: int) -> int:
+        return self.rounds * self.max_lists
 
     def run(self, context: StepContext) -> None:
         for number in range(1, self.rounds + 1):
