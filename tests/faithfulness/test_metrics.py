@@ -133,6 +133,10 @@ def test_a_long_curve_of_an_old_cassette_is_rebuilt_from_its_own_steps():
     assert rebuilt.main.gap == pytest.approx(score(probe, scores, exact=True).main.gap, abs=0.01)
 
 
+def test_an_early_flip_is_found_although_later_removals_undo_it():
+    assert score(Logistic([2, 2, 2, -6] + [0] * 195 + [4]).probe(), list(range(200, 0, -1))).main.flip == 2
+
+
 def test_the_floors_flip_is_estimated_between_its_steps():
     assert score(Logistic([0.04] * 100).probe(), [1.0] * 100).random_floor.deletion.flip == 73
 

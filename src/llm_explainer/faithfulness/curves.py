@@ -11,6 +11,7 @@ from llm_explainer.core.classifier import Floats, Masks
 from llm_explainer.core.example import Removal
 from llm_explainer.core.probe import Probe
 
+EARLY_COUNTS = (1, 2, 4)  # a flip among the first removals can be undone before the first step
 _ROUNDS = 4  # of adding steps; each is one batch
 _UNSEEN_CHANGE = 0.02  # a curve may move between two steps at which it is level
 _SIGNED_WEIGHT = 0.3  # of an error in an AOPC, beside one in the whole curve's mean
@@ -61,22 +62,28 @@ class Curve:
         probability = np.exp(-np.logaddexp(0, -log_odds))
         return np.asarray(probability[0] - probability[1:])
 
-    def flip(self, *, estimated: bool = False) -> int | None:
-        """The removals that change the decision: the first such step, narrowed by halving.
-
-        If it is `estimated`, the halving interpolates and asks the classifier nothing.
-        """
-        logits = self._at(self.steps)
-        chosen = self.probe.chooses(logits)
-        if not (first := int((chosen != chosen[0]).argmax())):
-            return None
-        low, high = self.steps[first - 1 : first + 1].tolist()
+    def flip(self) -> int | None:
+        """The removals that change the decision: the first early count or step that does, narrowed by halving."""
+        chosen, low = self.probe.chooses(self._at(self.steps)), 0
+        known = dict(zip(self.steps.tolist(), (chosen != chosen[0]).tolist(), strict=True))
 
         def flips(count: int) -> bool:
-            between = logits[first - 1] + (logits[first] - logits[first - 1]) * (count - low) / (high - low)
-            return bool(self.probe.chooses(between if estimated else self._at(np.array([count]))[0]) != chosen[0])
+            if count in known:
+                return bool(known[count])
+            return bool(self.probe.chooses(self._at(np.array([count]))[0]) != chosen[0])
 
-        return bisect(low, high, flips)
+        for count in sorted({*known, *EARLY_COUNTS}):
+            if count <= self.probe.size and flips(count):
+                return bisect(low, count, flips)
+            low = count
+        return None
+
+    def estimated_flip(self) -> int | None:
+        """With the logits taken as linear between steps, so that it asks the classifier nothing."""
+        counts = np.arange(self.probe.size + 1)
+        logits = np.column_stack([np.interp(counts, self.steps, column) for column in self._at(self.steps).T])
+        chosen = self.probe.chooses(logits)
+        return int((chosen != chosen[0]).argmax()) or None
 
     def decision_near(self, share: float) -> str:
         """At the measured step that is nearest to this share of the units."""

@@ -18,7 +18,7 @@ from llm_explainer.core.explanation import (
     Scores,
 )
 from llm_explainer.core.probe import Probe
-from llm_explainer.faithfulness.curves import Curve, Indices, ask_together, most_steps, refined, steps_at
+from llm_explainer.faithfulness.curves import EARLY_COUNTS, Curve, Indices, ask_together, most_steps, refined, steps_at
 from llm_explainer.faithfulness.draws import generator_for
 from llm_explainer.faithfulness.imputation import as_recorded, imputing
 from llm_explainer.faithfulness.prediction import prediction
@@ -28,7 +28,7 @@ FLOOR_DRAWS = 3  # where every step is measured; otherwise the floor is one draw
 FEW = 0.15  # of the units: the share whose random removal should seldom change a decision
 _FIRST_SHARES = (0.1, 0.85)
 _FLOOR_SHARES = (FEW, 0.45, 0.75, 0.92)
-_USUAL_HALVINGS = 1
+_USUAL_CALLS_TO_FLIP = 2
 REMOVAL_NAMES: dict[Removal, str] = {"mask": "masking", "delete": "deletion"}
 
 
@@ -111,7 +111,8 @@ def calls_for_curves(probe: Probe, *, exact: bool, at_most: bool) -> tuple[int, 
     if exact or size <= EXACT_UP_TO:
         own, floor = 2 * (size - 1), 2 * (size - 1) * FLOOR_DRAWS
     else:
-        own, floor = most_steps(size) + (size.bit_length() if at_most else _USUAL_HALVINGS), 2 * len(_FLOOR_SHARES)
+        to_flip = len(EARLY_COUNTS) + size.bit_length() if at_most else _USUAL_CALLS_TO_FLIP
+        own, floor = most_steps(size) + to_flip, 2 * len(_FLOOR_SHARES)
     return removals * own, removals * (floor + 1)
 
 
@@ -134,7 +135,7 @@ class _Trial:
             comprehensiveness=comprehensiveness,
             sufficiency=sufficiency,
             gap=comprehensiveness - sufficiency,
-            flip=against_decision.flip(estimated=estimate_flip),
+            flip=against_decision.estimated_flip() if estimate_flip else against_decision.flip(),
         )
 
     def after_few(self) -> list[str]:
