@@ -121,7 +121,8 @@ def test_a_deployment_is_billed_as_the_dearer_model_that_answers(converse, serve
 
 @both_kinds
 def test_a_server_that_drops_old_messages_is_found_out(converse, server, method):
-    text = f"{TEXT} {'and so on, ' * 1300}" if method == "grounded" else tiny.TEXT
+    filler = "".join(f"and so on {number}, " for number in range(1000))
+    text = f"{TEXT} {filler}" if method == "grounded" else tiny.TEXT
     options = OWN | {"price": 0, "max_calls": 60, "unit": "word"}
     server.behaviour = like.ollama()
     with pytest.raises(LLMError, match=r"read only [\d,]+ of .* OLLAMA_CONTEXT_LENGTH=32768"):

@@ -55,20 +55,17 @@ def _some(items: Sequence[str], count: int) -> str:
 def describe_forecast(forecast: Forecast) -> Iterator[RenderableType]:
     rows = [
         [
-            *(m.method, f"{m.documents:,}", f"{m.expected_calls:,}", f"{m.most_calls:,}"),
-            *(dollars(m.expected_usd), dollars(m.worst_usd)),
+            *(m.method, f"{m.documents:,}", dollars(m.expected_usd), dollars(m.worst_usd)),
             *(duration(m.expected_seconds), duration(m.worst_seconds)),
         ]
         for m in forecast.methods
     ]
     yield from (describe_input(forecast), Text())
-    calls = ["expected calls", "most calls"]
-    yield plain_table(["method", "to do", *calls, "expected cost", "worst cost", "expected time", "worst time"], rows)
-    notes = [
-        f"In all, about {forecast.expected_calls:,} classifier calls and at most {forecast.most_calls:,}, "
-        "with scoring and the run's preparation."
-    ]
-    notes += [f"{m.method}: {m.problem}" for m in forecast.methods if m.problem]
+    yield plain_table(["method", "to do", "expected cost", "worst cost", "expected time", "worst time"], rows)
+    calls = [[m.method, f"{m.expected_calls:,}", f"{m.most_calls:,}"] for m in forecast.methods]
+    calls.append(["in all, with the run's preparation", f"{forecast.expected_calls:,}", f"{forecast.most_calls:,}"])
+    yield from (Text(), plain_table(["classifier calls, with scoring", "expected", "most"], calls))
+    notes = [f"{m.method}: {m.problem}" for m in forecast.methods if m.problem]
     notes += [
         f"{m.method} would cost {dollars(m.undiscounted_usd)} if the provider's prompt cache is never hit."
         for m in forecast.methods
