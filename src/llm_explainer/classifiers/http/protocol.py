@@ -20,7 +20,9 @@ REVISION = 2
 Revision = Annotated[int, Field(description=f'From {REVISION} on, "relevance" is listed among the abilities.')]
 ONLY_OF_FUNCTIONS: dict[str, Any] = {
     "classifier": {"log_probabilities"},
-    **dict.fromkeys(("noise_by_label", "least_text", "setup_calls"), True),
+    **dict.fromkeys(
+        ("noise_by_label", "least_text", "underflows", "whole_logits", "emptied_logits", "setup_calls"), True
+    ),
 }
 
 Index = Annotated[StrictInt, Field(ge=0, lt=MAX_UNITS)]
