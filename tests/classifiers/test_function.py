@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 import tiny
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -119,7 +122,9 @@ def test_a_rounded_probability_is_reported_as_it_was_given(row):
     assert {result.predicted for result in results} == {"0"}
 
 
-@pytest.mark.parametrize("needs", [str, str.strip, lambda text: any(map(str.isalpha, text))])
+@pytest.mark.parametrize(
+    "needs", [str, str.strip, lambda text: any(map(str.isalpha, text)), re.compile(r"\w\w").search]
+)
 def test_a_function_that_fails_on_an_empty_text(needs):
     def fussy(texts):
         if not all(map(needs, texts)):
@@ -130,3 +135,38 @@ def test_a_function_that_fails_on_an_empty_text(needs):
     assert shap.scores == pytest.approx([2 * np.log(0.88 / 0.12), 0, 0])
     assert fussy([explain("good", fussy, "rank-search").findings.flip.text]) == [0.12]
     assert search.faithfulness.main.flip == 1
+
+
+def complaints(model):
+    return model.fit(["refund", "thanks", "late", "refund late"], [1, 0, 0, 1])
+
+
+@pytest.mark.parametrize("options", [{"threshold": 0.3}, {"threshold": 0.95}, {"threshold": 0.8, "pos_label": 0}])
+@pytest.mark.parametrize("text", ["so late", "refund now", "thanks thanks"])
+def test_an_estimator_decides_by_its_own_threshold(options, text):
+    model = complaints(FixedThresholdClassifier(make_pipeline(CountVectorizer(), LogisticRegression()), **options))
+    for target in (None, 0, 1):
+        result = explain(text, model, target=target)
+        for edit in filter(None, [result, result.findings.flip, result.findings.enough]):
+            assert edit.predicted == str(model.predict([edit.text])[0])
+
+
+def test_a_tuned_threshold_is_the_results():
+    tuned = TunedThresholdClassifierCV(LogisticRegression(), cv=2)
+    model = complaints(make_pipeline(CountVectorizer(), tuned))
+    assert explain("so late", model, "random", target=1).threshold == pytest.approx(tuned.best_threshold_)
+
+
+def test_a_saturated_logistic_regression_keeps_its_weights():
+    model = complaints(make_pipeline(CountVectorizer(), LogisticRegression(C=1e4)))
+    weights, text = (
+        dict(zip(model[0].get_feature_names_out(), model[1].coef_[0], strict=True)),
+        "thanks" + " refund" * 5,
+    )
+    assert model.predict_proba([text]).max() == 1
+    assert explain(text, model, "occlusion").scores == pytest.approx([weights[word] for word in text.split()])
+
+
+def test_numbered_classes_take_other_numbers_as_names():
+    model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(["poor", "fair", "fine"], [0, 1, 2])
+    assert explain("fine", model, "random", labels=["1", "2", "3"]).predicted == "3"

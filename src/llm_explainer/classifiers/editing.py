@@ -10,6 +10,7 @@ from llm_explainer.core.classifier import Masks
 from llm_explainer.core.example import NO_UNIT, Example
 
 _LAYOUT = regex.compile(r"(?<!\s)(?=\s*?[\n\r\t\v\f\x85\u2028\u2029])\s++")  # white space with a line break or a tab
+_WORD_OF = {1: regex.compile(r"\w"), 2: regex.compile(r"\w\w")}  # at least so many letters
 _NOT_SPACE = regex.compile(r"\S(?:.*\S)?", regex.DOTALL)
 
 
@@ -39,9 +40,9 @@ class Editor:
     def _acceptable(self, text: str) -> str:
         """A function that fails on an empty text is given the least that it takes instead."""
         least = self.example.least_text
-        if least and not (any(map(str.isalnum, text)) if least.isalnum() else text.strip()):
-            return text + least
-        return text
+        if least.isalnum() and not _WORD_OF[min(2, len(least))].search(text):
+            return f"{text} {least}" if text.strip() else text + least
+        return text if text.strip() else text + least
 
 
 class _Segment:

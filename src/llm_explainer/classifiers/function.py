@@ -9,7 +9,13 @@ from typing import Any, Self
 import numpy as np
 
 from llm_explainer.classifiers.editing import Editor
-from llm_explainer.classifiers.estimator import class_names, columns_of, estimator_behind
+from llm_explainer.classifiers.estimator import (
+    class_names,
+    columns_of,
+    estimator_behind,
+    logarithms_from,
+    own_threshold,
+)
 from llm_explainer.classifiers.segmentation import Range, segment
 from llm_explainer.classifiers.survey import Effort, Inputs, Survey, as_given, sums_to_one
 from llm_explainer.core.classifier import ALMOST_ZERO, Classifier, Floats, Masks, log_odds
@@ -29,6 +35,7 @@ from llm_explainer.metering.meter import count_calls
 Predict = Callable[[list[Any]], Any]
 
 _FLOATS = np.finfo(float)
+_LOSES_DIGITS = 1e-8  # a probability below this may have been computed as 1 minus another
 
 
 class FunctionClassifier(Classifier):
@@ -72,6 +79,7 @@ class FunctionClassifier(Classifier):
             noise_by_label=self._survey.noise(self._ask_in_survey, source, answers, lambda a: self._spread(info, a)),
             least_text=self._survey.least_text,
             underflows=self._survey.underflows,
+            own_threshold=self._threshold_of_label_1(),
         )
         return self._with_known_answers(example, answers[0], least_answers) if units else example
 
@@ -85,6 +93,12 @@ class FunctionClassifier(Classifier):
             return super().predict(source)
         return self._ask(None, [source.segments], self._survey.underflows).ravel()
 
+    def _threshold_of_label_1(self) -> float | None:
+        if (found := own_threshold(self._estimator, self._name)) is None:
+            return None
+        column, threshold = found
+        return threshold if column == (self._columns or [0, 1])[1] else 1 - threshold
+
     def _ranges(self, text: str, unit: UnitKind) -> Sequence[Range]:
         return segment(text, unit)
 
@@ -95,7 +109,7 @@ class FunctionClassifier(Classifier):
     def _with_known_answers(self, example: Example, whole: Floats, least_answers: Sequence[Floats]) -> Example:
         """The survey's answers spare the probe two calls, unless that would ask in another way or for another text."""
         info, underflows = example.classifier, example.underflows
-        whole_serves = not (self._gives_logarithms(underflows) and (whole < _FLOATS.smallest_normal).any())
+        whole_serves = not (logarithms_from(self._estimator, underflows) and (whole < _LOSES_DIGITS).any())
         least_serves = set(Editor(example).deleted(np.ones(len(example.units), bool))) == {example.least_text}
         known: dict[str, Any] = {}
         if whole_serves:
@@ -120,14 +134,11 @@ class FunctionClassifier(Classifier):
         logits = self._logits(info, answers, self._survey.underflows)
         return np.array([log_odds(info, logits, label).std(ddof=1) for label in range(len(info.labels))])
 
-    def _gives_logarithms(self, underflows: bool) -> bool:
-        return underflows and hasattr(self._estimator, "predict_log_proba")
-
     def _ask(self, info: ClassifierInfo | None, inputs: Inputs, underflows: bool) -> Floats:
         """An estimator whose probabilities get too small for a float is asked for their logarithms instead."""
-        if self._gives_logarithms(underflows):
+        if logarithms := logarithms_from(self._estimator, underflows):
             with np.errstate(divide="ignore"):
-                answer = self._call(lambda: self._estimator.predict_log_proba(as_given(inputs)))
+                answer = self._call(lambda: logarithms(as_given(inputs)))
             logs = self._in_order(self._table(answer, len(inputs)))
             probabilities = np.exp(logs)
         else:

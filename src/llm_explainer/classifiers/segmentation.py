@@ -52,7 +52,8 @@ def _word_boundaries(text: str) -> set[int]:
         boundaries.difference_update(range(joiner.start(), joiner.end() + 1))
     runs = [run.span() for run in _UNSPACED_RUN.finditer(text)]
     inside_runs = boundaries.intersection(place for start, end in runs for place in range(start + 1, end))
-    is_spaced_by_user = len(runs) + len(inside_runs) <= _WORDS_PER_SPACED_RUN * len(runs)
+    has_spaces = any(text[end:start].isspace() for (_, end), (start, _) in pairwise(runs))
+    is_spaced_by_user = has_spaces and len(runs) + len(inside_runs) <= _WORDS_PER_SPACED_RUN * len(runs)
     return boundaries - inside_runs if is_spaced_by_user else boundaries
 
 

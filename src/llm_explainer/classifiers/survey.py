@@ -27,7 +27,7 @@ class Effort:
     repeats: int = 8
     noisy_repeats: int = 16
     parts: int = 4
-    least_texts: Sequence[str] = ("", " ", ".", "a")
+    least_texts: Sequence[str] = ("", " ", ".", "a", "the")
     asks_estimator: bool = True
 
     @classmethod
@@ -74,7 +74,7 @@ class Survey:
         answers = self._repeated(ask, source, _LATER_REPEATS if self.is_done else self._effort.repeats)
         seen = list(answers)
         if self._effort.parts and (not self.is_done or (not answers.all() and not self.underflows)):
-            seen += list(ask(_parts(source)[: self._effort.parts]))
+            seen += _if_answered(ask, _parts(source)[: self._effort.parts])
         seen += (least := [] if self.is_done else self._find_least_text(ask, len(source.segments)))
         self.underflows |= any(((row > 0) & (row < ALMOST_ZERO)).any() for row in seen)
         if self._declared is None and not self.multi_label:
@@ -107,13 +107,19 @@ class Survey:
     def _find_least_text(self, ask: Ask, segments: int) -> list[Floats]:
         """Its answer, if there is one. A row of zeros is a function's way of giving none."""
         for text in self._effort.least_texts:
-            try:
-                if (answer := ask([[text] * segments])).any():
-                    self.least_text = text
-                    return list(answer)
-            except ClassifierError as error:
-                reraise_if_fatal(error)
+            if np.any(answers := _if_answered(ask, [[text] * segments])):
+                self.least_text = text
+                return answers
             self._refused_texts += 1
+        return []
+
+
+def _if_answered(ask: Ask, inputs: Inputs) -> list[Floats]:
+    """The user did not ask about these texts, so a function may refuse them."""
+    try:
+        return list(ask(inputs))
+    except ClassifierError as error:
+        reraise_if_fatal(error)
         return []
 
 

@@ -102,6 +102,7 @@ class Example(Record):
     unread: tuple[Span, ...] = ()
     windows: tuple[Window, ...] = ()
     noise_by_label: tuple[float, ...] = ()  # the deviation of each label's log-odds between answers to this same text
+    own_threshold: float | None = Field(None, gt=0, lt=1)  # of label 1, if a binary estimator decides by one
     least_text: str = ""  # what a function that fails on an empty text is given instead
     underflows: bool = False  # whether a function gives probabilities so small that a 0 must count as smaller still
     # Answers that `encode` got on its way, and a probe need not ask for: with no unit removed, and with all.

@@ -40,11 +40,16 @@ class Probe:
     def for_target(
         cls, classifier: Classifier, example: Example, target: int | None, threshold: float | None = None
     ) -> "Probe":
-        """With no `target`, it is the predicted label."""
+        """With no `target`, it is the predicted label. With no `threshold`, it is any that the classifier has."""
         probe = cls(classifier, example)
         keys = _keys(probe.masks([(), range(probe.size)]), example.classifier.removals[0])
         known = zip(keys, (example.whole_logits, example.emptied_logits), strict=True)
         probe._answers.update((key, probe._finite(np.array(logits))) for key, logits in known if logits)
+        if threshold is None and (own := example.own_threshold):
+            target = (
+                int(replace(probe, target=1, threshold=own).chooses(probe.original())) if target is None else target
+            )
+            threshold = own if target == 1 else 1 - own
         if target is not None:
             return replace(probe, target=target, threshold=threshold)
         return replace(probe, target=int(probe.original().argmax()))

@@ -21,7 +21,16 @@ Revision = Annotated[int, Field(description=f'From {REVISION} on, "relevance" is
 ONLY_OF_FUNCTIONS: dict[str, Any] = {
     "classifier": {"log_probabilities"},
     **dict.fromkeys(
-        ("noise_by_label", "least_text", "underflows", "whole_logits", "emptied_logits", "setup_calls"), True
+        (
+            "noise_by_label",
+            "least_text",
+            "own_threshold",
+            "underflows",
+            "whole_logits",
+            "emptied_logits",
+            "setup_calls",
+        ),
+        True,
     ),
 }
 
