@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import tiny
 
+import llm_explainer
 from llm_explainer import Run, dry_run, explain, run
 from llm_explainer.core.errors import InputError, StorageError, Unavailable
 from llm_explainer.runs.folder import RunFolder
@@ -171,3 +172,9 @@ def test_the_commands(cli, out, tmp_path):
     assert len(json.loads(cli(*usual, "--json")[1])["failures"]) == 1
     assert cli("export", out, "--out", tmp_path / "t.csv")[0] == cli("ledger", out)[0] == 0
     assert pd.read_csv(tmp_path / "t.csv")["error"].notna().tolist() == [False, False, False, True]
+
+
+def test_a_comparison_counts_a_text_once_under_however_many_ids(tmp_path):
+    rows = [{"id": number, "text": tiny.TEXT} for number in range(3)]
+    comparison = llm_explainer.compare(rows, tmp_path, tiny.sentiment, ["occlusion", "random"])
+    assert [standing.value.n for standing in comparison.standings] == [1, 1]

@@ -9,7 +9,7 @@ from llm_explainer.api.options import COMPARE_OPTIONS, RUN_OPTIONS
 from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.options import Settings
 from llm_explainer.explainers.registry import WITH_LLM, MethodName, default_method, find_explainers
-from llm_explainer.runs.batch.compare import compare_entrants, find_entrants
+from llm_explainer.runs.batch.compare import compare_entrants, find_entrants, keep_older_names
 from llm_explainer.runs.batch.dry_run import forecast
 from llm_explainer.runs.batch.preparation import Job
 from llm_explainer.runs.batch.runner import Finished, read_input, run_job
@@ -61,7 +61,8 @@ def compare(
 def dry_run_comparison(
     source: Source, out: Folder, model: Model | None = None, methods: Sequence[MethodName] = (), **options: Any
 ) -> Forecast:
-    job, _ = find_entrants(model, methods or [WITH_LLM], Settings(COMPARE_OPTIONS, options))
+    job, entrants = find_entrants(model, methods or [WITH_LLM], Settings(COMPARE_OPTIONS, options))
+    keep_older_names(entrants, Path(out))
     return forecast(job, source, Path(out))
 
 

@@ -138,6 +138,7 @@ def facts(explanation: Explanation) -> list[tuple[str, str]]:
         faults = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in talk.faults.items())
         requests = f"{talk.requests} requests ({talk.cached_requests} cached), {talk.corrections} corrections"
         rows.append(("LLM", f"{', '.join(talk.answered_by)}: {requests}" + (f" ({faults})" if faults else "")))
+        rows += [("adapted", "; ".join(talk.adaptations))] if talk.adaptations else []
     if rebuilt := _rebuilt_parts(e):
         rows.append(("rebuilt", f"{rebuilt}, by newer code from an old cassette's answers; record it again"))
     if e.findings and e.findings.dropped:

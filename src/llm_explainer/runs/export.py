@@ -56,6 +56,7 @@ def _document_rows(document: Document, outcome: MethodOutcome) -> Iterator[Seque
     row = document._asdict() | {"title_only": bool(document.title_only)} | vars(outcome)
     if result := outcome.explanation:
         row |= {name: getattr(result, name) for name in _RESULT} | dict(result.signs)
+        row |= {} if result.signed else {"positive": None, "negative": None}
         row |= {"units": len(result.units), "unread_characters": sum(len(span.text) for span in result.unread)}
         row["corrections"] = result.conversation and result.conversation.corrections
         versions = result.versions | ({"scorer": result.faithfulness.version} if result.faithfulness else {})

@@ -65,8 +65,10 @@ def _stored_name(name: str, explainer: Explainer, versions: Versions) -> str:
     return f"{name} #{digest(signature | changed_code)[:6]}" if explainer.files or changed_code else name
 
 
-def _keep_older_names(entrants: Sequence[Entrant], out: Path) -> None:
+def keep_older_names(entrants: Sequence[Entrant], out: Path) -> None:
     """A folder that this release cannot add to is compared as it stands, so its finished command still works."""
+    if not (out / RUN_FILE).exists():
+        return
     with RunFolder.reading(out) as folder:
         stored = facts.binding_facts(folder)
     if facts.takes_scored_results(stored):
@@ -80,13 +82,16 @@ def _keep_older_names(entrants: Sequence[Entrant], out: Path) -> None:
 
 def compare_entrants(job: Job, entrants: Sequence[Entrant], source: Source, out: Path) -> Comparison:
     before, metric = Run(out).usd, job.settings[ComparisonOptions].metric
-    if (out / RUN_FILE).exists():
-        _keep_older_names(entrants, out)
+    keep_older_names(entrants, out)
     with read_input(source, job.settings) as intake:
         done = run_job(job, intake, out)
+    seen = set()
     tallies = [_Tally(entrant, metric) for entrant in entrants]
     with RunFolder.reading(done.path) as folder:
         for document, group in groupby(folder.outcomes(), key=lambda pair: pair[0]):
+            if (text := digest(document.text, document.pair)) in seen:  # under another id, it is no more evidence
+                continue
+            seen.add(text)
             results = {outcome.method: outcome.explanation for _, outcome in group}
             for tally in tallies:
                 tally.add(document.id, [results.get(explainer.name) for explainer in tally.side.repeats])
