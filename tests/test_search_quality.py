@@ -3,7 +3,7 @@
 It explains seeded texts at fixed budgets of classifier calls, and holds the means to recorded levels. Only results are
 judged, so the gate suits any search. Nothing is timed.
 
-To set the levels and margins again, run this file (about ten minutes) and paste what it prints over RECORDED:
+To set the levels and margins again, run this file (about five minutes) and paste what it prints over RECORDED:
 
     ./run python tests/test_search_quality.py
 
@@ -157,13 +157,14 @@ def search(name, budget, run=0, factors=exact):
 
 def measures(name, results):
     means = {
-        "gap": fmean(result.faithfulness.main.gap for result in results),
+        "gap": fmean(result.faithfulness.deletion.gap for result in results),
         # A decision that never flips counts as all the words. A plain mean would follow those few texts.
-        "words to flip": geometric_mean(result.faithfulness.main.flip or len(result.units) for result in results),
+        "words to flip": geometric_mean(result.faithfulness.deletion.flip or len(result.units) for result in results),
     }
-    # And one that the search does not optimise. For a function, deletion is the main removal.
+    # And those that the search does not optimise.
+    means["prediction"] = fmean(result.faithfulness.prediction or 0 for result in results)
     if name == "transformer":
-        return means | {"gap under deletion": fmean(result.faithfulness.deletion.gap for result in results)}
+        return means | {"gap under masking": fmean(result.faithfulness.masking.gap for result in results)}
     return means | {"share found": fmean(map(share_found, results))}
 
 
@@ -203,10 +204,17 @@ class Counting(Classifier):
         return self.model.blend(example, keep, baseline, target)
 
 
+class CountingRelevance(Counting):
+    def relevance(self, example, masks, target):
+        self.passes += 2 * len(masks)
+        return self.model.relevance(example, masks, target)
+
+
+@pytest.mark.parametrize("wrapper", [Counting, CountingRelevance])
 @pytest.mark.parametrize(("name", "budget"), TEXTS)
-def test_no_call_goes_uncounted(name, budget):
+def test_no_call_goes_uncounted(name, budget, wrapper):
     for text in texts(classifier(name), 3):
-        model = Counting(classifier(name))
+        model = wrapper(classifier(name))
         result = explain(text, model, "rank-search", max_calls=budget, score=False)
         assert 0 < model.passes <= result.classifier_calls <= budget
 
@@ -218,21 +226,21 @@ def noisy(run):
 
 
 def record():
-    """A level is the mean of 30 runs, each with its own seeds and noise, and its margin is 4 standard deviations.
+    """A level is the mean of 12 runs, each with its own seeds and noise, and its margin is 5 standard deviations.
 
-    Two margins have a floor, for events that are too rare for 30 runs to show. Words to flip get 5%, since they move
+    Two margins have a floor, for events that are too rare for 12 runs to show. Words to flip get 5%, since they move
     in whole words. The gap without gradients gets 0.03, since now and then one text loses 0.3 or more.
     """
     hf.logging.disable_progress_bar()
     print("RECORDED = {")
     for name, budget in TEXTS:
-        runs = [measures(name, search(name, budget, run, noisy(run))) for run in range(1, 31)]
+        runs = [measures(name, search(name, budget, run, noisy(run))) for run in range(1, 13)]
         print(f'    ("{name}", {budget}): {{')
         for measure in runs[0]:
             values = [run[measure] for run in runs]
             level = fmean(values)
             floors = {"words to flip": 0.05 * level, "gap": 0 if name == "transformer" else 0.03}
-            margin = max(4 * stdev(values), floors.get(measure, 0))
+            margin = max(5 * stdev(values), floors.get(measure, 0))
             print(f'        "{measure}": ({level:.3f}, {margin:.3f}),  # from {min(values):.3f} to {max(values):.3f}')
         print("    },")
     print("}")

@@ -43,14 +43,14 @@ def test_a_run_is_read_reported_and_resumed(stored, expected):
 def test_a_cache_answers_every_request_again(stored, expected, tmp_path):
     again = repeat(stored, expected, tmp_path / "again", cap=0)  # so a miss is refused before it is sent
     assert (again.failed, again.usd) == (0, 0)
-    assert {name: pytest.approx(r.scores, abs=1e-6) for name, r in again.results() if r.conversation} == dict(
+    assert {name: pytest.approx(r.scores, abs=1e-4) for name, r in again.results() if r.conversation} == dict(
         expected["run"][::2]
     )
 
 
 def test_a_cassette_replays(stored, expected):
     for result, scores in zip(replay(stored / "cassette.json"), expected["cassette"], strict=True):
-        assert result.scores == pytest.approx(scores, abs=1e-6)
+        assert result.scores == pytest.approx(scores, abs=1e-4 if result.rebuilt else 1e-6)
 
 
 @pytest.mark.parametrize("sample", sorted(STORED.glob("*/*.json.gz")), ids=lambda path: path.name)

@@ -15,7 +15,7 @@ from llm_explainer import Explanation, Run, compare, explain, explain_each, repl
 from llm_explainer.core.errors import InputError, ReplayMismatch
 from llm_explainer.explainers import findings
 from llm_explainer.explainers.explainer import CallBudgetOptions
-from llm_explainer.explainers.findings import claims
+from llm_explainer.explainers.findings import claims, edits
 from llm_explainer.explainers.search import descent, fitting, surrogate
 from llm_explainer.explainers.search.rank_search import RankSearch
 from llm_explainer.faithfulness import curves, metrics, scorer
@@ -25,7 +25,7 @@ LONG = f"{tiny.TEXT} but the film is bad and un blind"
 RELEASE = Path(__file__).with_name("stored") / "0.2.0"
 RETUNINGS = {
     "search": [(fitting, "_BOLDNESS", 0.9), (descent, "_RATE", 0.7), (surrogate, "_ALIKE", 4)],
-    "findings": [(claims, "LEAST_EFFECT", 30), (claims, "_LONGEST_PHRASE", 1)],
+    "findings": [(claims, "LEAST_EFFECT", 30), (claims, "_LONGEST_PHRASE", 1), (edits, "_STILL_SURE", 2)],
     "floor": [(metrics, "FLOOR_DRAWS", 4), (metrics, "_FLOOR_SHARES", (0.3, 0.6))],
     "steps": [(metrics, "EXACT_UP_TO", 4), (curves, "_ROUNDS", 0)],
 }

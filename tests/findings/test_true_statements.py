@@ -208,3 +208,30 @@ def test_an_effect_beyond_the_noise_is_still_claimed():
     assert result.noise == pytest.approx(0.3, abs=0.15)
     assert ["good" in claim.spans[0].text for claim in result.findings.claims] == [True]
     assert [span.text for span in result.findings.flip.spans] == ["good"]
+
+
+def test_a_function_that_is_seldom_noisy_seldom_gets_a_finding():
+    def found(generator):
+        return explain(tiny.TEXT, lambda batch: np.where(generator.random(len(batch)) < 0.05, 0.1, 0.9)).findings
+
+    findings = [found(np.random.default_rng(seed)) for seed in range(20)]
+    assert sum(bool(each.claims or each.flip) for each in findings) <= 1
+    assert sum("noisy" in each.summary[0] for each in findings) >= 18
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+@pytest.mark.parametrize("pair", [("the film", "good"), ("a good film", "bad"), ("good", "bad plot")])
+def test_what_is_said_of_a_pair_is_true(saved, family, pair):
+    pipeline = hf.pipeline("text-classification", saved(family), top_k=None)
+    found = explain(pair[0], pipeline, pair=pair[1], target=1, score=False).findings
+    for edit in filter(None, [*found.claims, found.flip, found.enough]):
+        answers = {each["label"]: each["score"] for each in pipeline({"text": edit.text, "text_pair": edit.pair})}
+        assert edit.probability == pytest.approx(answers["LABEL_1"], abs=1e-5)
+
+
+def test_a_sentence_shows_the_space_that_keeps_neighbours_apart():
+    def negative(batch):
+        return [0.1 if "差" in text else 0.9 for text in batch]
+
+    assert explain("服务很差好在菜不错", negative).findings.summary[0].endswith("reads “服务很 好在菜不错”.")
+    assert explain("it is 差 here", negative).findings.summary[0].endswith("(log-odds -4.4).")

@@ -35,7 +35,8 @@ def test_a_key_in_the_environment_does_not_choose_a_paid_model(tiny_llm, server,
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setattr(options, "DEFAULT_EMBEDDED", tiny_llm.partition(":")[2])
-    assert explain("good film", tiny.sentiment).conversation.llm == tiny_llm
+    assert explain("good film", tiny.sentiment).conversation is None
+    assert explain("good film", tiny.sentiment, "grounded").conversation.llm == tiny_llm
     assert not server.requests
 
 

@@ -21,6 +21,7 @@ class Claim(Record):
     probability: float
     concept: str | None = None
     criterion: int | None = None
+    removal: Removal | None = None  # None in an older result, which used the classifier's main one
     text: str | None = None
     pair: str | None = None
 

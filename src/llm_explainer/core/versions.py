@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 Versions = dict[str, int]  # by the name of each algorithm that shaped a result
 
-# The defaults of the releases that stored no versions. Their cassettes rest on these.
+# The defaults of the releases that stored no versions. Their cassettes and cache keys rest on these.
 FORMAT_1_DEFAULTS = {"seed": 0, "max_calls": 500, "ig_steps": 30, "ig_baseline": "pad"}
 
 

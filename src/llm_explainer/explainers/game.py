@@ -1,5 +1,8 @@
 """A probe as a search sees it: from the side of its decision, and with a budget."""
 
+import copy
+from typing import Self
+
 import numpy as np
 from scipy.special import logit
 
@@ -8,23 +11,34 @@ from llm_explainer.core.example import Removal
 from llm_explainer.core.probe import Probe
 
 
+def plainest_removal(probe: Probe) -> Removal:
+    """Deletion, which anyone can repeat and which shortens a pass. A closed probe must do with what it has most of."""
+    removals = probe.example.classifier.removals[::-1]
+    return max(removals, key=lambda removal: len(probe.measured(removal))) if probe.closed else removals[0]
+
+
 class Game:
     """Positive favours the decision, so both labels of a binary classifier get the same search."""
 
-    removal: Removal | None = None  # None for the classifier's main one
-
-    def __init__(self, probe: Probe, calls: int) -> None:
+    def __init__(self, probe: Probe, calls: int, removal: Removal | None = None) -> None:
         self.probe, self.size, self._limit = probe, probe.size, probe.calls + calls
+        self.removal = removal or plainest_removal(probe)
         self.side = 1 if probe.chooses(probe.original()) else -1
-        self.has_gradients = "gradients" in probe.example.classifier.abilities
+        self.has_relevance = "relevance" in probe.example.classifier.abilities and not probe.closed
         self._boundary = logit(probe.threshold or 0.5)
 
     @property
     def left(self) -> int:
         return 0 if self.probe.closed else max(0, self._limit - self.probe.calls)
 
-    def part(self, calls: int) -> "Game":
-        return Game(self.probe, max(0, min(calls, self.left)))
+    def part(self, calls: int) -> Self:
+        """The same game, with at most so many of the calls that are left."""
+        part = copy.copy(self)
+        part._limit = min(self._limit, self.probe.calls + calls)
+        return part
+
+    def measured(self) -> Masks:
+        return self.probe.measured(self.removal)
 
     def logits(self, removed: Masks) -> Floats:
         return self.probe.logits(removed, self.removal)
@@ -33,7 +47,11 @@ class Game:
         return self._odds(self.logits(removed))
 
     def flips(self, removed: Masks) -> Masks:
-        return np.not_equal(self.probe.chooses(self.logits(removed)), self.side > 0)
+        return self._flips(self.logits(removed))
+
+    def relevance(self, removed: Masks) -> Floats:
+        """Each unit's share in the log-odds of what is left. Each row takes two calls."""
+        return self.side * self.probe.relevance(removed)[1]
 
     def slopes(self, keep: Floats) -> tuple[Floats, Floats]:
         """The log-odds under soft masks, and its gradient. Each row takes two calls."""
@@ -43,8 +61,11 @@ class Game:
 
     def smallest_flip(self) -> Masks | None:
         """Among all the masks measured so far; at a tie, the one that flips furthest."""
-        flipping = (measured := self.probe.measured(self.removal))[self.flips(measured)]
+        flipping = (measured := self.measured())[self.flips(measured)]
         return flipping[np.lexsort((self.odds(flipping), flipping.sum(axis=1)))[0]] if len(flipping) else None
 
     def _odds(self, logits: Floats) -> Floats:
         return np.asarray(self.side * (self.probe.log_odds(logits) - self._boundary))
+
+    def _flips(self, logits: Floats) -> Masks:
+        return np.not_equal(self.probe.chooses(logits), self.side > 0)

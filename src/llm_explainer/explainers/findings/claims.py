@@ -1,18 +1,24 @@
 """Testing claims about phrases on the classifier."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.findings import Claim, Direction
 from llm_explainer.core.probe import Probe
+from llm_explainer.explainers.findings.controls import MEASURED_CONTROLS, Controls
 from llm_explainer.explainers.findings.decision import NOISE_MARGIN
 from llm_explainer.explainers.findings.span_index import SpanIndex, UnitSet
 from llm_explainer.explainers.findings.typed import Typed
+from llm_explainer.explainers.game import plainest_removal
 
 LEAST_EFFECT = 0.25  # in log-odds: the odds must change by more than a quarter
+CALLS_PER_CLAIM = 2 + len(MEASURED_CONTROLS)
+_BEYOND_CONTROLS = 2  # times the effect of each measured control, in either direction
+# A measured effect scatters more than the predicted ones of its controls, so it is discounted before they are compared.
+_BEYOND_SCORES = 3
 _LONGEST_PHRASE = 4
 _JOINS_FROM = 0.4  # of the score of a phrase's strongest word
 
@@ -37,28 +43,57 @@ def _along(direction: Direction, effect: float) -> float:
     return effect if direction == "supports" else -effect
 
 
-def tested(probe: Probe, span_index: SpanIndex, hypotheses: Sequence[Hypothesis]) -> list[Claim | None]:
-    """A claim needs an effect in its direction on the edited text. A second answer must agree in sign: that under
-    deletion if the first was under masks, and otherwise a repeat."""
-    masks, original = probe.masks([hypothesis.units for hypothesis in hypotheses]), probe.log_odds(probe.original())
-    typed, removals = Typed.of(probe), probe.example.classifier.removals
-    answers, second_answers = typed.probe.logits(masks), probe.logits(masks, removals[-1])
-    effects, second_effects = (original - probe.log_odds(logits) for logits in (answers, second_answers))
-    return [
-        Claim(
-            spans=span_index.spans(hypothesis.units),
-            direction=hypothesis.direction,
-            effect=effects[n],
-            probability=float(probe.probability(answers[n])),
+class ClaimTester:
+    def __init__(self, probe: Probe, span_index: SpanIndex, scores: Floats) -> None:
+        self._probe, self._span_index, self._scores = probe, span_index, scores
+        self._typed, self._removal = Typed.of(probe), plainest_removal(probe)
+        self.has_met_noise = False  # beyond what was measured on the whole text
+
+    def can_test(self, hypothesis: Hypothesis) -> bool:
+        """Always, unless the probe is closed."""
+        return bool(self._probe.can_answer(self._probe.masks([hypothesis.units]), self._removal)[0])
+
+    def promising_part(self, hypothesis: Hypothesis) -> Hypothesis | None:
+        """Those occurrences of a phrase that the scores single out, if they do. It takes no call."""
+        support, units = self._support(hypothesis), np.array(hypothesis.units)
+        runs = np.split(units, np.flatnonzero(np.diff(units) > 1) + 1)
+        strongest = max(runs, key=lambda run: support[run].sum())
+        strong = [run for run in runs if support[run].sum() >= _JOINS_FROM * support[strongest].sum()]
+        for part in (tuple(np.concatenate(chosen).tolist()) for chosen in (strong, [strongest]) if chosen):
+            if (controls := Controls(part, support)).stands_out(controls.own_prediction):
+                return replace(hypothesis, units=part)
+        return None
+
+    def test(self, hypothesis: Hypothesis) -> Claim | None:
+        """It needs an effect in its direction on the edited text, which stands out from those of its controls."""
+        probe, direction, mask = self._probe, hypothesis.direction, self._probe.masks([hypothesis.units])
+        logits = self._typed.probe.logits(mask, self._removal)
+        effect, controls = float(self._falls(logits)[0]), Controls(hypothesis.units, self._support(hypothesis))
+        along = _along(direction, effect)
+        strength = max(along / _BEYOND_SCORES, controls.own_prediction)
+        if not (holds(probe, direction, effect) and controls.stands_out(strength)):
+            return None
+        others = probe.masks(controls.to_measure())
+        for fall in self._falls(probe.logits(others[probe.can_answer(others, self._removal)], self._removal)):
+            if along - _along(direction, fall) < LEAST_EFFECT or along < _BEYOND_CONTROLS * abs(fall):
+                return None
+        self.has_met_noise |= not self._typed.repeats(mask[0], self._removal)
+        return Claim(
+            spans=self._span_index.spans(hypothesis.units),
+            direction=direction,
+            effect=effect,
+            probability=float(probe.probability(logits[0])),
             concept=hypothesis.concept,
             criterion=hypothesis.criterion,
-            **typed.texts(masks[n], removals[0]),
+            removal=self._removal,
+            **self._typed.texts(mask[0], self._removal),
         )
-        if holds(probe, hypothesis.direction, effects[n])
-        and beyond_noise(probe, _along(hypothesis.direction, second_effects[n]))
-        else None
-        for n, hypothesis in enumerate(hypotheses)
-    ]
+
+    def _support(self, hypothesis: Hypothesis) -> Floats:
+        return self._scores if hypothesis.direction == "supports" else -self._scores
+
+    def _falls(self, logits: Floats) -> Floats:
+        return self._probe.log_odds(self._probe.original()) - self._probe.log_odds(logits)
 
 
 def strongest_phrases(span_index: SpanIndex, scores: Floats, direction: Direction) -> Iterator[Hypothesis]:

@@ -53,11 +53,11 @@ class DecisionGame(Game):
     """A search's view of the decision itself, under one way of removing units, without gradients."""
 
     def __init__(self, probe: Probe, calls: int, decision: Decision, removal: Removal | None = None) -> None:
-        super().__init__(probe, calls)
-        self.decision, self.removal, self.has_gradients = decision, removal, False
+        super().__init__(probe, calls, removal)
+        self.decision, self.has_relevance = decision, False
 
-    def odds(self, removed: Masks) -> Floats:
-        return self.decision.margin(self.logits(removed))
+    def _odds(self, logits: Floats) -> Floats:
+        return self.decision.margin(logits)
 
-    def flips(self, removed: Masks) -> Masks:
-        return np.array([self.decision.changes(row) for row in self.logits(removed)], dtype=bool)
+    def _flips(self, logits: Floats) -> Masks:
+        return np.array([self.decision.changes(row) for row in logits], dtype=bool)

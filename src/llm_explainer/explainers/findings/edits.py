@@ -13,10 +13,11 @@ from llm_explainer.explainers.findings.decision import Decision, DecisionGame
 from llm_explainer.explainers.findings.span_index import SpanIndex, spelled
 from llm_explainer.explainers.findings.typed import Typed
 from llm_explainer.explainers.search.flipping import shorten_flip
+from llm_explainer.explainers.search.ordering import descending, head_first
 from llm_explainer.explainers.search.surrogate import LONG, Surrogate
 from llm_explainer.faithfulness.curves import Indices, bisect
 
-CALLS_FOR_FLIP, CALLS_FOR_ENOUGH = 26, 21
+_CALLS_FOR_ENOUGH, _CALLS_FOR_MASKS = 14, 5
 _STILL_SURE = 0.9  # of the decision's probability
 
 
@@ -26,38 +27,37 @@ class EditSearch:
         self._searched, self._typed = DecisionGame(probe, 0, self._decision), Typed.of(probe)
         support = self._searched.side * scores
         if not self._decision.is_about_target:
-            (surrogate := Surrogate(self._searched, LONG)).fit()
-            support = surrogate.effects.round(9)
-        self._order: Indices = np.argsort(-support, kind="stable")
+            (surrogate := Surrogate(self._searched, LONG)).fit(self._searched.measured())
+            support = surrogate.effects
+        self._order = descending(support)
+        self.has_met_noise = False  # beyond what was measured on the whole text
 
     def decision_is_firm(self) -> bool:
         """If a noisy classifier could decide otherwise on the text as it is, no edit can be said to change that."""
         return all(self._decision.stands(probe.original()) for probe in (self._probe, self._typed.probe))
 
-    def smallest_flip(self, rewrites: Sequence[Edit], spare_calls: int) -> Edit | None:
+    def smallest_flip(self, rewrites: Sequence[Edit], calls: int) -> Edit | None:
         """By words changed. At a tie the removal wins, since a small LLM's rewrite is often nonsense.
 
         Mask tokens are the last resort, because no real text has them.
         """
-        searched, typed = self._searched.smallest_flip(), self._typed
-        deleted = searched if typed.probe is self._probe else self._flipping_deletion(searched, spare_calls)
-        edits = [] if deleted is None else [self._edit("remove", typed, deleted, typed.plainest_removal)]
+        typed, removal = self._typed, self._searched.removal
+        has_masks = typed.probe is not self._probe and "mask" in self._probe.example.classifier.removals
+        removed = self._searched.smallest_flip()
+        if typed.probe is not self._probe:
+            removed = self._typed_flip(removed, calls - 1 - _CALLS_FOR_MASKS * has_masks, "delete")
+        edits = [] if removed is None else [self._edit("remove", typed, removed, removal)]
         edits += [edit for edit in rewrites if self._decision.changes(self._probe.predict(_input(self._probe, edit)))]
-        if edits:
-            return min(edits, key=_words_changed)
-        if searched is None or "mask" not in self._probe.example.classifier.removals:
-            return None
-        holds = self._decision.changes(typed.probe.logits(searched[None], "mask")[0])
-        return self._edit("remove", typed, searched, "mask") if holds else None
+        if not edits and has_masks and (masked := self._typed_flip(None, _CALLS_FOR_MASKS, "mask")) is not None:
+            return self._edit("remove", typed, masked, "mask")
+        return min(edits, key=_words_changed, default=None)
 
-    def _flipping_deletion(self, searched: Masks | None, spare_calls: int) -> Masks | None:
-        """What the search found may flip only under masks, or may have been aimed at another label."""
-        game = DecisionGame(self._typed.probe, CALLS_FOR_FLIP + spare_calls, self._decision, "delete")
-        order = self._order
-        if searched is not None:
-            if game.flips(searched[None])[0] and self._decision.is_about_target:
-                return searched
-            order = order[np.argsort(~searched[order], kind="stable")]
+    def _typed_flip(self, searched: Masks | None, calls: int, removal: Removal) -> Masks | None:
+        """What the search found may not hold as a string, or may have been aimed at another label."""
+        game, order = DecisionGame(self._typed.probe, calls, self._decision, removal), head_first(self._order, searched)
+        self.has_met_noise |= searched is not None and not self._typed.repeats(searched, removal)
+        if searched is not None and game.flips(searched[None])[0] and self._decision.is_about_target:
+            return searched
         shorten_flip(game, order)
         if game.smallest_flip() is None:
             _climb_to_flip(game, order)
@@ -66,11 +66,12 @@ class EditSearch:
 
     def enough(self) -> Edit | None:
         typed = Typed.of(self._probe, drops_unread=True)
-        game = DecisionGame(typed.probe, CALLS_FOR_ENOUGH, self._decision, typed.plainest_removal)
+        game = DecisionGame(typed.probe, _CALLS_FOR_ENOUGH, self._decision)
         kept = _fewest_kept(game, self._order, _STILL_SURE * float(self._decision.probability(self._probe.original())))
-        return None if kept is None else self._edit("keep", typed, ~kept, typed.plainest_removal)
+        return None if kept is None else self._edit("keep", typed, ~kept, game.removal)
 
     def _edit(self, kind: Literal["remove", "keep"], typed: Typed, removed: Masks, removal: Removal) -> Edit:
+        self.has_met_noise |= not typed.repeats(removed, removal)
         spans = self._span_index.spans(np.flatnonzero(~removed if kind == "keep" else removed).tolist())
         answer = _answer(self._probe, typed.probe.logits(removed[None], removal)[0])
         return Edit(kind=kind, spans=spans, removal=removal, **typed.texts(removed, removal), **answer)
@@ -80,7 +81,7 @@ def _climb_to_flip(game: DecisionGame, order: Indices) -> None:
     """Best-first search: the edit that came closest is tried with each unit in turn taken out or put back."""
     expanded: set[bytes] = set()
     while game.left and game.smallest_flip() is None:
-        untried = [mask for mask in game.probe.measured(game.removal) if mask.tobytes() not in expanded]
+        untried = [mask for mask in game.measured() if mask.tobytes() not in expanded]
         if not untried:
             return
         closest = untried[int(game.odds(np.array(untried)).argmin())]
@@ -96,7 +97,7 @@ def _fewest_kept(game: DecisionGame, order: Indices, least_probability: float) -
         return game.decision.stands(logits) and bool(game.decision.probability(logits) >= least_probability)
 
     if game.probe.closed:  # it can ask nothing new, so the smallest set that was measured must do
-        measured = [kept for kept in ~game.probe.measured() if not kept.all()]
+        measured = [kept for kept in ~game.measured() if not kept.all()]
         return min(filter(suffices, measured), key=np.count_nonzero, default=None)
     ranks, low, high = np.argsort(order), 0, 1
     if suffices(ranks < 0):

@@ -1,21 +1,20 @@
 """From a searched order, and any hypotheses of an LLM, to findings that have been tested."""
 
 from collections.abc import Sequence
-from itertools import compress, islice
-
-import numpy as np
+from itertools import islice
 
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.findings import Claim, Criterion, Direction, Edit, Findings
 from llm_explainer.core.probe import Probe
-from llm_explainer.explainers.findings.claims import Hypothesis, strongest_phrases, tested
-from llm_explainer.explainers.findings.edits import CALLS_FOR_ENOUGH, CALLS_FOR_FLIP, EditSearch
-from llm_explainer.explainers.findings.sentences import summary
+from llm_explainer.explainers.findings import CALLS
+from llm_explainer.explainers.findings.claims import CALLS_PER_CLAIM, ClaimTester, Hypothesis, strongest_phrases
+from llm_explainer.explainers.findings.controls import RIVAL
+from llm_explainer.explainers.findings.edits import EditSearch
+from llm_explainer.explainers.findings.sentences import ERRATIC, summary
 from llm_explainer.explainers.findings.span_index import SpanIndex
 
 _PHRASES_FOR, _PHRASES_AGAINST = 5, 2  # the decision
-# The most that `find` takes, beside two for each hypothesis. The last three are whole texts and a masked flip.
-CALLS = 2 * (_PHRASES_FOR + _PHRASES_AGAINST) + CALLS_FOR_FLIP + CALLS_FOR_ENOUGH + 3
+_OWN_CLAIMS = 5
 
 
 def own_phrases(probe: Probe, span_index: SpanIndex, scores: Floats) -> list[Hypothesis]:
@@ -37,29 +36,41 @@ def find(
     spare_calls: int = 0,
 ) -> Findings:
     """`spare_calls`, which the search left over, may go to finding a flip."""
-    hypotheses, own = (_testable(probe, each) for each in (hypotheses, own_phrases(probe, span_index, scores)))
-    everything = [*hypotheses, *own]
-    results = tested(probe, span_index, everything)
-    distinct: dict[tuple[int, ...], Claim] = {}
-    for hypothesis, claim in zip(everything, results, strict=True):
-        if claim:
-            distinct.setdefault(hypothesis.units, claim)
+    limit = probe.calls + CALLS + spare_calls + CALLS_PER_CLAIM * len(hypotheses)
+    tester = ClaimTester(probe, span_index, scores)
+    stated = {hypothesis: tester.test(hypothesis) for hypothesis in filter(tester.can_test, hypotheses)}
+    promising = filter(None, map(tester.promising_part, own_phrases(probe, span_index, scores)))
+    own = {
+        hypothesis: tester.test(hypothesis) for hypothesis in islice(filter(tester.can_test, promising), _OWN_CLAIMS)
+    }
     edits = EditSearch(probe, span_index, scores)
     is_firm = edits.decision_is_firm()
     findings = Findings(
         summary=(),
-        claims=tuple(sorted(distinct.values(), key=lambda claim: -abs(claim.effect))),
-        dropped=results[: len(hypotheses)].count(None),
+        claims=_merged([(hypothesis, claim) for hypothesis, claim in (*stated.items(), *own.items()) if claim]),
+        dropped=list(stated.values()).count(None),
         rewrites=tuple(rewrites),
-        flip=edits.smallest_flip(rewrites, spare_calls) if is_firm else None,
         enough=edits.enough() if is_firm else None,
+        flip=edits.smallest_flip(rewrites, limit - probe.calls) if is_firm else None,
         criteria=tuple(criteria),
     )
+    if tester.has_met_noise or edits.has_met_noise:
+        return findings.model_copy(update={"summary": (ERRATIC,), "claims": (), "flip": None, "enough": None})
     return findings.model_copy(update={"summary": summary(findings, probe, span_index, decision_is_firm=is_firm)})
 
 
-def _testable(probe: Probe, hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
-    """All of them, unless the probe is closed."""
-    masks = probe.masks([hypothesis.units for hypothesis in hypotheses])
-    answerable = np.all([probe.can_answer(masks, removal) for removal in probe.example.classifier.removals], axis=0)
-    return list(compress(hypotheses, answerable))
+def _merged(held: Sequence[tuple[Hypothesis, Claim]]) -> tuple[Claim, ...]:
+    """Claims that overlap say one thing, for which the strongest stands, unless a part of it does nearly as much.
+
+    Of two that are the same, the LLM's stands, with its name.
+    """
+
+    def is_padded(units: set[int], claim: Claim) -> bool:
+        return any(units > set(part.units) and other.effect / claim.effect >= RIVAL for part, other in held)
+
+    claims, taken = [], set[int]()
+    for hypothesis, claim in sorted(held, key=lambda pair: -round(abs(pair[1].effect), 6)):
+        if taken.isdisjoint(hypothesis.units) and not is_padded(set(hypothesis.units), claim):
+            claims.append(claim)
+            taken.update(hypothesis.units)
+    return tuple(claims)

@@ -11,6 +11,7 @@ from llm_explainer.explainers.findings.claims import beyond_noise
 from llm_explainer.explainers.findings.quoting import quote_places
 from llm_explainer.explainers.findings.span_index import SpanIndex
 
+ERRATIC = "The classifier is noisy: it gave two different answers to one edited text. So nothing is claimed."
 _CLAIMS = 4
 _SHORT_TEXT = 300  # characters; a longer edited text is printed only if the quotations do not identify the edit
 _TELLING_REWRITE = 0.1  # the least change in probability that is worth a sentence
@@ -42,19 +43,20 @@ class _Writer:
     def claim(self, claim: Claim) -> str:
         quotes, is_complete = quote_places(self._span_index, claim.spans)
         named = f", which the LLM calls “{claim.concept}”" if claim.concept else ""
+        removing = _REMOVING[claim.removal or self._info.removals[0]]
         odds = float(self._probe.log_odds(self._probe.original()))
         is_infinite = any(math.isclose(abs(each), -math.log(ALMOST_ZERO)) for each in (odds, odds - claim.effect))
         return (
             f"{'For' if claim.direction == 'supports' else 'Against'} {self._target}: {quotes}{named}. "
-            f"{_REMOVING[self._info.removals[0]].capitalize()} {'it' if len(claim.spans) == 1 else 'them together'} "
+            f"{removing.capitalize()} {'it' if len(claim.spans) == 1 else 'them together'} "
             f"takes the probability from {_chance(self._before)} to {_chance(claim.probability)}"
-            f"{'' if is_infinite else f' (log-odds {-claim.effect:+.1f})'}.{'' if is_complete else _then_reads(claim)}"
+            f"{'' if is_infinite else f' (log-odds {-claim.effect:+.1f})'}.{self._to_repeat(claim, is_complete)}"
         )
 
     def no_claim(self) -> str:
         if self._probe.noise:
             return "The classifier is noisy, and no phrase that was tested has an effect beyond that noise."
-        return "No claim about a phrase passed its test."
+        return "No phrase that was tested stands out from others of its size."
 
     def telling_rewrite(self, findings: Findings) -> Iterator[str]:
         claimed = {span for claim in findings.claims for span in claim.spans}
@@ -69,9 +71,7 @@ class _Writer:
     def flip(self, edit: Edit) -> str:
         how, is_complete = self._how(edit)
         masks = " That needs mask tokens: no deletion was found that does it." if edit.removal == "mask" else ""
-        shown = (
-            _then_reads(edit) if not is_complete or len(edit.text or "") + len(edit.pair or "") <= _SHORT_TEXT else ""
-        )
+        shown = _then_reads(edit) if _is_short(edit) else self._to_repeat(edit, is_complete)
         return f"The decision changes to {edit.predicted} on {how} ({self._probability(edit)}).{masks}{shown}"
 
     def enough(self, edit: Edit) -> str:
@@ -83,6 +83,20 @@ class _Writer:
         rest = ", and masking the rest," if edit.removal == "mask" else ""
         return f"Keeping only {quote_places(self._span_index, edit.spans)[0]}{rest} is enough {decided}."
 
+    def _to_repeat(self, edited: Claim | Edit, is_complete: bool) -> str:
+        """What a reader needs beside the quotations, if striking those out would not give the text that was tested."""
+        if not is_complete or edited.text is None or edited.removal != "delete":
+            return "" if is_complete else _then_reads(edited)
+        struck = list(self._probe.example.source.segments)
+        for span in reversed(edited.spans):
+            struck[span.segment] = struck[span.segment][: span.start] + struck[span.segment][span.end :]
+        tested = [edited.text, edited.pair or ""][: len(struck)]
+        if [*map(_layout, struck)] == [*map(_layout, tested)]:
+            return ""
+        if _is_short(edited) or "".join("".join(struck).split()) != "".join("".join(tested).split()):
+            return _then_reads(edited)
+        return " Line breaks stay, and a space keeps the neighbours apart."
+
     def _how(self, edit: Edit) -> tuple[str, bool]:
         quotes, is_complete = quote_places(self._span_index, edit.spans)
         how = f"{_REMOVING[edit.removal]} {quotes}" if edit.removal else f"rewriting {quotes} as “{edit.replacement}”"
@@ -90,6 +104,14 @@ class _Writer:
 
     def _probability(self, edit: Edit) -> str:
         return f"probability of {self._target} {_chance(edit.probability)}"
+
+
+def _layout(text: str) -> list[list[str]]:
+    return [line.split() for line in text.split("\n")]
+
+
+def _is_short(edited: Claim | Edit) -> bool:
+    return len(edited.text or "") + len(edited.pair or "") <= _SHORT_TEXT
 
 
 def _then_reads(edited: Claim | Edit) -> str:

@@ -1,6 +1,7 @@
 """Between an example's units and the words that a reader would quote."""
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -12,11 +13,12 @@ from llm_explainer.classifiers.segmentation import SPACED_LETTER, segment
 from llm_explainer.core.example import SEGMENTS, Example, Span, TextInput
 
 UnitSet = tuple[int, ...]  # unit numbers, ascending
+_PIECE = regex.compile(rf"{SPACED_LETTER}+|\S")
 
 
 def spelled(text: str) -> tuple[str, ...]:
     """The words, without what a quotation may vary: case, spacing and the shape of an apostrophe."""
-    return tuple(text[start:end].casefold().replace("’", "'") for start, end in segment(text, "word"))
+    return tuple(_plain(text[start:end]) for start, end in segment(text, "word"))
 
 
 class SpanIndex:
@@ -43,10 +45,14 @@ class SpanIndex:
 
     def occurrences(self, quote: str) -> list[Span]:
         """Where a reader finds it, in the unread text too."""
-        if not quote.strip():
-            return []
-        pattern, texts = _pattern(quote), zip(SEGMENTS, self.example.source.segments, strict=False)
-        return [self._span(number, *match.span()) for number, text in texts for match in pattern.finditer(text)]
+        (pieces, spellings, places), wanted = self._pieces, [*map(_plain, _PIECE.findall(quote))]
+        found, free_from = [], 0
+        for first in places.get(wanted[0], ()) if wanted else ():
+            end = first + len(wanted)
+            if first >= free_from and spellings[first:end] == wanted and pieces[first][0] == pieces[end - 1][0]:
+                found.append(self._span(*pieces[first][:2], pieces[end - 1][2]))
+                free_from = end
+        return found
 
     def find(self, quote: str, *, parts_too: bool = True) -> UnitSet:
         """The units of every occurrence; none if the quotation is not in the text."""
@@ -81,6 +87,16 @@ class SpanIndex:
             texts[span.segment] = texts[span.segment][: span.start] + replacement + texts[span.segment][span.end :]
         return source.model_copy(update=dict(zip(("text", "pair"), texts, strict=False))), spans
 
+    @cached_property
+    def _pieces(self) -> tuple[list[tuple[Literal[0, 1], int, int]], list[str], dict[str, list[int]]]:
+        """The text's runs of letters and its other characters: where each is, its spelling, and an index of those."""
+        texts = zip(SEGMENTS, self.example.source.segments, strict=False)
+        matches = [(number, match) for number, text in texts for match in _PIECE.finditer(text)]
+        spellings, places = [_plain(match[0]) for _, match in matches], defaultdict(list)
+        for place, spelling in enumerate(spellings):
+            places[spelling].append(place)
+        return [(number, *match.span()) for number, match in matches], spellings, places
+
     def _quoted(self, quote: str, parts_too: bool = True) -> list[Span]:
         """Its occurrences as whole words in what is read; failing those, as parts, like "blind" in "single-blind"."""
         read = [span for span in self.occurrences(quote) if self._is_read(span)]
@@ -110,13 +126,5 @@ class SpanIndex:
         return Span(text=self.example.source.segments[number][start:end], start=start, end=end, segment=number)
 
 
-def _pattern(quote: str) -> regex.Pattern[str]:
-    """It allows what a quotation may vary, and never starts or ends among the letters of a word."""
-    pieces = regex.findall(rf"{SPACED_LETTER}+|\S", quote)
-    is_word = [bool(regex.match(SPACED_LETTER, piece)) for piece in pieces]
-    parts = []
-    for n, piece in enumerate(pieces):
-        gap = "" if n == 0 else r"\s++" if is_word[n - 1] and is_word[n] else r"\s*+"
-        parts.append(gap + ("['’]" if piece in "'’" else regex.escape(piece)))
-    before, after = f"(?<!{SPACED_LETTER})" * is_word[0], f"(?!{SPACED_LETTER})" * is_word[-1]
-    return regex.compile(before + "".join(parts) + after, regex.IGNORECASE | regex.FULLCASE)
+def _plain(piece: str) -> str:
+    return piece.casefold().replace("’", "'")

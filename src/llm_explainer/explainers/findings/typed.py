@@ -13,6 +13,9 @@ from llm_explainer.core.classifier import Classifier, Floats, Masks
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.example import Example, Removal, TextInput
 from llm_explainer.core.probe import Probe
+from llm_explainer.explainers.findings.decision import NOISE_MARGIN
+
+_SAME, _ROUNDING = 0.1, 1e-5  # in log-odds, and in probability
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,13 @@ class Typed:
         typist = _Typist(probe, drops_unread)
         return cls(Probe(typist, probe.example, probe.target, probe.threshold), typist)
 
-    @property
-    def plainest_removal(self) -> Removal:
-        """Deletion wherever it can be tried, since anyone can repeat it."""
-        return "delete" if self._typist else self.probe.example.classifier.removals[0]
+    def repeats(self, mask: Masks, removal: Removal) -> bool:
+        """Whether two answers to the edited text agree. A function may be noisy on some texts only."""
+        if self._typist is None or not self.probe.example.whole_logits:
+            return True
+        both = np.vstack([probe.logits(mask[None], removal) for probe in (self.probe, self._typist.probe)])
+        is_rounding = np.ptp(self.probe.probability(both)) < _ROUNDING
+        return bool(is_rounding or np.ptp(self.probe.log_odds(both)) <= _SAME + NOISE_MARGIN * self.probe.noise)
 
     def texts(self, mask: Masks, removal: Removal) -> dict[str, str]:
         """The fields `text` and `pair` of a finding."""
@@ -44,10 +50,10 @@ class Typed:
 
 class _Typist(Classifier):
     def __init__(self, probe: Probe, drops_unread: bool) -> None:
-        self._probe, self._editor, self._drops_unread = probe, Editor(probe.example), drops_unread
+        self.probe, self._editor, self._drops_unread = probe, Editor(probe.example), drops_unread
 
     def encode(self, source: TextInput) -> Example:
-        return self._probe.example
+        return self.probe.example
 
     def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
         return np.array([self._answer(mask, removal) for mask in masks])
@@ -55,13 +61,16 @@ class _Typist(Classifier):
     def texts(self, mask: Masks, removal: Removal) -> dict[str, str]:
         editor = self._editor
         edited = editor.masked(mask) if removal == "mask" else editor.deleted(mask, unread_too=self._drops_unread)
+        if len(edited) == 2 and self.probe.example.windows:  # tokenizers differ on whether an empty text makes a pair
+            edited = [text if text.strip() else f"{text}." for text in edited]
         return dict(zip(("text", "pair"), edited, strict=False))
 
     def _answer(self, mask: Masks, removal: Removal) -> Floats:
-        texts, source = self.texts(mask, removal), self._probe.example.source
-        if all(text.strip() for text in texts.values()):
+        texts, source = self.texts(mask, removal), self.probe.example.source
+        is_known = self.probe.example.windows and tuple(texts.values()) == source.segments  # a model has no noise
+        if not is_known and all(text.strip() for text in texts.values()):
             with suppress(InputError):
-                return self._probe.predict(source.model_copy(update=texts))
+                return self.probe.predict(source.model_copy(update=texts))
         # A text with no unit left cannot be encoded, and has nothing that could be tokenised another way.
-        answer: Floats = self._probe.logits(mask[None], removal)[0]
+        answer: Floats = self.probe.logits(mask[None], removal)[0]
         return answer

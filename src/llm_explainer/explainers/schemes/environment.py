@@ -12,9 +12,10 @@ import numpy as np
 from llm_explainer.classifiers import segmentation
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.example import TextInput
+from llm_explainer.core.explanation import Attribution
 from llm_explainer.core.probe import Probe
 from llm_explainer.core.records import Record
-from llm_explainer.core.versions import Versions, revised
+from llm_explainer.core.versions import FORMAT_1_DEFAULTS, Versions, revised
 from llm_explainer.explainers import findings
 from llm_explainer.explainers.explainer import Algorithm
 from llm_explainer.explainers.findings.findings import own_phrases
@@ -27,6 +28,7 @@ _LOGIT_DECIMALS, _PROBABILITY_DECIMALS, _EFFECT_DECIMALS = 3, 4, 2
 _NOISE = 1e-3  # logits this close are the same answer, computed in another batch or on another machine
 _HALF_PRECISION_NOISE = 0.2
 _PROBABILITY_NOISE, _MOST_ROUNDING = 2e-6, 0.02  # the second is in the logits that the LLM is shown
+_LONGEST_PHRASE = 1000  # characters; the occurrences of a word that is repeated on end make one span
 _DEVIATIONS = 5  # of a noisy classifier, by which two of its answers may differ
 _SHARES_REMOVED = np.linspace(0.05, 0.95, RANDOM_EDITS)  # by the random edits that cached evidence is checked on
 
@@ -65,7 +67,7 @@ class ToolEnvironment:
         probe.held_back = budget.held_back
         self.is_rehearsal, self.pretending = is_rehearsal, False
         self.span_index = SpanIndex(probe.example)
-        self._scores: dict[str, Floats] = {}
+        self._attributions: dict[str, Attribution] = {}
         self._text = (probe.example.classifier.name, probe.example.source.model_dump())
         self._noise = _NOISE + _DEVIATIONS * probe.example.noise
         self._original = self._as_shown_before([()], probe.original()[None])
@@ -80,11 +82,14 @@ class ToolEnvironment:
             return self._made_up_measurements(1)[0]
         return self._rounded(self._as_shown_before(source.model_dump(), self.probe.predict(source)[None]))[0]
 
-    def scores_of(self, algorithm: Algorithm[Any]) -> Floats:
+    def attribution_of(self, algorithm: Algorithm[Any]) -> Attribution:
         """Each algorithm runs once in a conversation."""
-        if algorithm.name not in self._scores:
-            self._scores[algorithm.name] = np.array(algorithm.attribute(self.probe).scores)
-        return self._scores[algorithm.name]
+        if algorithm.name not in self._attributions:
+            self._attributions[algorithm.name] = algorithm.attribute(self.probe)
+        return self._attributions[algorithm.name]
+
+    def scores_of(self, algorithm: Algorithm[Any]) -> Floats:
+        return np.array(self.attribution_of(algorithm).scores)
 
     def evidence(self, algorithm: Algorithm[Any]) -> Evidence:
         stage = Stage(
@@ -103,23 +108,28 @@ class ToolEnvironment:
         scores = None if self.is_rehearsal else self.scores_of(algorithm)
         if self._cache is None or self.pretending or not self.budget.caches_evidence:
             return self._described(algorithm, scores)
+        older_phrases = None
         if stored := self._cache.get(key := self._evidence_key(algorithm)):
             cached = _CachedEvidence.model_validate(stored)
             if self._still_holds(cached):
                 return cached.evidence
-        elif self._was_seen_by_an_older_release(self._cache):
+        elif older_phrases := self._phrases_of_an_older_release(algorithm, self._cache):
             scores = self.scores_of(algorithm)  # in a rehearsal too, since only real evidence finds its replies
         self.pretending = scores is None
-        evidence = self._described(algorithm, scores)
+        evidence = self._described(algorithm, scores, older_phrases)
         if scores is not None:
-            unit_sets = self._phrases(scores)
+            unit_sets = older_phrases or self._phrases(scores)
             logits = self._vouching_answers(unit_sets).tolist()
             self._cache.put(key, _CachedEvidence(evidence=evidence, unit_sets=unit_sets, logits=logits).model_dump())
         return evidence
 
-    def _was_seen_by_an_older_release(self, cache: Cache) -> bool:
-        """Releases up to 0.3.0 asked this before any evidence. Their evidence cannot be checked, so it is not used."""
-        return cache.get(("answers", *self._text, [tuple(range(0, self.probe.size, 2))])) is not None
+    def _phrases_of_an_older_release(self, algorithm: Algorithm[Any], cache: Cache) -> list[UnitSet] | None:
+        """Those that a release up to 0.3.0 showed. Measured afresh, they find its paid replies if they still hold."""
+        answers = [cache.get(("answers", *self._text, [units])) for units in ((), (*range(0, self.probe.size, 2),))]
+        options = FORMAT_1_DEFAULTS | algorithm.options.model_dump(mode="json", exclude_none=True)
+        stored = cache.get(["evidence", *self._text, self.probe.target, algorithm.name, options, answers]) or {}
+        unit_sets = [self.span_index.find(phrase["text"]) for phrase in stored.get("phrases", ())]
+        return unit_sets[: self.budget.phrases] if all(unit_sets) else None
 
     def _still_holds(self, cached: _CachedEvidence) -> bool:
         """A search magnifies noise, so whether the classifier is the same is judged on plain answers."""
@@ -158,13 +168,15 @@ class ToolEnvironment:
             : self.budget.phrases
         ]
 
-    def _described(self, algorithm: Algorithm[Any], found: Floats | None) -> Evidence:
+    def _described(
+        self, algorithm: Algorithm[Any], found: Floats | None, unit_sets: Sequence[UnitSet] | None = None
+    ) -> Evidence:
         """If no scores were found, the evidence is made up. It is about as long as real evidence, and takes no call."""
         scores = np.random.default_rng(0).normal(size=self.probe.size) / 10 if found is None else found
-        unit_sets = self._phrases(scores)
+        unit_sets = unit_sets or self._phrases(scores)
         measurements = self._made_up_measurements(len(unit_sets)) if found is None else self.measure(unit_sets)
         phrases = [
-            {"text": self.span_index.spans(units)[0].text, **dict(measurement)}
+            {"text": self.span_index.spans(units)[0].text[:_LONGEST_PHRASE], **dict(measurement)}
             for units, measurement in zip(unit_sets, measurements, strict=True)
         ]
         return Evidence(method=algorithm.name, scores=[float(f"{score:.3g}") for score in scores], phrases=phrases)

@@ -11,13 +11,12 @@ from llm_explainer.faithfulness.curves import Indices, bisect
 _AT_A_TIME, _CANDIDATES = 4, 12
 
 
-def shorten_flip(game: Game, order: Indices, hinted: Masks | None = None) -> Indices:
-    """The order, with the smallest flipping set that any measurement shows first. `hinted` units are tried early."""
+def shorten_flip(game: Game, order: Indices, hinted: Masks | None = None) -> None:
+    """Afterwards, the game knows the smallest flip that was found. `hinted` units are tried early."""
     ranks = np.argsort(order)
     _halve(game, ranks)
     while (best := game.smallest_flip()) is not None and best.sum() > 1 and _shrink(game, best, ranks, hinted):
         pass
-    return order if best is None else order[np.argsort(~best[order], kind="stable")]
 
 
 def _halve(game: Game, ranks: Indices) -> None:
@@ -55,8 +54,9 @@ def _shrink(game: Game, removed: Masks, ranks: Indices, hinted: Masks | None) ->
 def _candidates(game: Game, removed: Masks, ranks: Indices, hinted: Masks | None) -> tuple[Indices, Indices]:
     """Removed units that may be spared, and kept ones that may do more, the likeliest first."""
     places = ranks.astype(float)
-    if game.has_gradients:
-        places = np.minimum(2 * places, np.argsort(np.argsort(-game.slopes(np.where(removed, 0.3, 0.9)[None])[1][0])))
+    if game.has_relevance and game.left > 2 + _AT_A_TIME:  # what is left may rest on other units than the whole did
+        places_now = np.argsort(np.argsort(-game.relevance(removed[None])[0]))
+        places = np.where(removed, places, np.minimum(2 * places, places_now))
     if hinted is not None:
         places = np.where(hinted & ~removed, np.minimum(places, removed.sum()), places)
     by_promise = np.argsort(places, kind="stable")

@@ -1,10 +1,24 @@
-"""The search as a method. Its code loads SciPy, so it is imported only when it runs."""
+"""The search as a method, and its budget. Its code loads SciPy, so it is imported only when it runs."""
 
 from llm_explainer.core.explanation import Attribution
 from llm_explainer.core.probe import Probe
 from llm_explainer.core.versions import Versions
 from llm_explainer.explainers import findings
-from llm_explainer.explainers.explainer import USUAL_CALLS, BudgetedAlgorithm
+from llm_explainer.explainers.explainer import USUAL_CALLS, BudgetedAlgorithm, Estimate
+
+FEW_UNITS = 12  # up to here, the search can weigh every subset
+FINDINGS_FROM = 120  # calls; a smaller budget goes to the scores alone
+_TOKENS_TO_READ = 9000  # in all the passes of a search by relevance, whose time follows that
+_FEWEST_CALLS, _MOST_CALLS = 24, 240
+
+
+def usual_calls(probe: Probe) -> int:
+    """For the scores. Relevance tells of every unit in one pass, and without it each takes about a call."""
+    if probe.size <= FEW_UNITS:
+        return _MOST_CALLS
+    if "relevance" in probe.example.classifier.abilities:
+        return min(max(_TOKENS_TO_READ // max(1, probe.example.token_count), _FEWEST_CALLS), _MOST_CALLS)
+    return USUAL_CALLS - findings.CALLS
 
 
 class RankSearch(BudgetedAlgorithm):
@@ -16,8 +30,17 @@ class RankSearch(BudgetedAlgorithm):
     def versions(cls) -> Versions:
         return super().versions() | {"findings": findings.VERSION}
 
+    def most_calls(self, probe: Probe) -> int:
+        return probe.allowance(self.options.max_calls, usual_calls(probe) + findings.CALLS)
+
+    def estimate(self, probe: Probe) -> Estimate:
+        return Estimate(min(self.most_calls(probe), (1 << probe.size) + findings.CALLS))
+
     def attribute(self, probe: Probe) -> Attribution:
         from llm_explainer.explainers.search.search import rank_search
 
-        made = probe.calls if self.options.max_calls else 0
-        return rank_search(probe, probe.allowance(self.options.max_calls, USUAL_CALLS) - made, self.options.seed)
+        calls = self.most_calls(probe) - (probe.calls if self.options.max_calls else 0)
+        with_findings = not self.options.max_calls or calls + probe.example.setup_calls >= FINDINGS_FROM
+        # Just short of that, calls go unused. Otherwise a larger budget would leave less for the scores.
+        calls = calls - findings.CALLS if with_findings else min(calls, FINDINGS_FROM - findings.CALLS)
+        return rank_search(probe, calls, self.options.seed, with_findings=with_findings)

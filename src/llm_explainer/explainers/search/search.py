@@ -8,61 +8,46 @@ from llm_explainer.core.probe import Probe
 from llm_explainer.explainers.findings import findings
 from llm_explainer.explainers.findings.span_index import SpanIndex
 from llm_explainer.explainers.game import Game
-from llm_explainer.explainers.search.descent import descend
-from llm_explainer.explainers.search.fitting import FEW_UNITS, order_few, sample_orders
+from llm_explainer.explainers.search.fitting import effects_of_few, order_few
 from llm_explainer.explainers.search.flipping import shorten_flip
-from llm_explainer.explainers.search.surrogate import LONG, SHORT, Surrogate
-from llm_explainer.faithfulness.curves import Indices
+from llm_explainer.explainers.search.ordering import along, descending, head_first
+from llm_explainer.explainers.search.rank_search import FEW_UNITS
+from llm_explainer.explainers.search.rounds import Rounds
+from llm_explainer.explainers.search.surrogate import SHORT, SHORT_EFFECTS, Surrogate
 
-FINDINGS_FROM = 300  # calls; a smaller budget goes to the scores alone
-_USUAL_DESCENT = 120  # calls; beyond this, hard masks teach more than gradients do, except in a long text
-_DECIMALS = 9  # below this is rounding, which must not pass for a sign or break a tie
+_LEAST_SHARE = 0.1  # of a flip's measured effect, which its units get even if the fit saw nothing in them
 
 
-def rank_search(probe: Probe, max_calls: int, seed: int) -> Attribution:
-    reports = max_calls + probe.example.setup_calls >= FINDINGS_FROM
-    game = Game(probe, max_calls - reports * findings.CALLS)
+def rank_search(probe: Probe, calls: int, seed: int, *, with_findings: bool = False) -> Attribution:
+    """The findings take their own calls, beside these."""
+    game = Game(probe, calls)
     if game.left:
         game.odds(probe.masks([range(game.size)]))
-    scores = _search_few(game, seed) if game.size <= FEW_UNITS else _search_many(game, seed)
-    found = findings.find(probe, SpanIndex(probe.example), scores, spare_calls=game.left) if reports else None
-    return Attribution(scores=scores.tolist(), findings=found)
-
-
-def refine(probe: Probe, scores: Floats, hints: Masks, calls: int, seed: int) -> Floats:
-    """Search on from `scores` with all that the probe has measured since, such as the masks in `hints`."""
-    game = Game(probe, calls)
     if game.size <= FEW_UNITS:
-        return _search_few(game, seed)
+        order, surrogate = order_few(game, Surrogate(game, SHORT), seed), Surrogate(game, SHORT_EFFECTS)
+        scores, deviations = game.side * along(effects_of_few(game, surrogate, seed), order) + 0.0, surrogate.deviations
+    else:
+        effects, deviations = Rounds(game, seed).run()
+        scores = _with_flip_first(game, effects)
+    found = findings.find(probe, SpanIndex(probe.example), scores, spare_calls=game.left) if with_findings else None
+    return Attribution(scores=scores.tolist(), score_noise=float(np.median(deviations)), findings=found)
+
+
+def refine(probe: Probe, scores: Floats, hints: Masks, calls: int) -> Floats:
+    """Looks for a smaller flip with the help of the masks in `hints`, and puts it at the head of the scores."""
+    game = Game(probe, calls)
+    effects = game.side * scores
+    hints = hints[probe.can_answer(hints, game.removal)] if probe.closed else hints[: game.left]
     helpful = hints[game.odds(hints) < game.odds(probe.masks([()]))]
-    order = shorten_flip(game, _descending(game.side * scores), helpful.sum(axis=0) > 0)
-    surrogate = Surrogate(game, LONG, game.side * scores)
-    surrogate.fit()  # a first fit learns which units matter
-    return _scores(game, surrogate, order)
+    shorten_flip(game, descending(effects), helpful.sum(axis=0) > 0)
+    flip = game.smallest_flip()
+    is_first_already = flip is None or (flip[descending(effects)[: flip.sum()]].all() and effects[flip].min() > 0)
+    return scores if is_first_already else _with_flip_first(game, effects)
 
 
-def _search_few(game: Game, seed: int) -> Floats:
-    surrogate = Surrogate(game, SHORT)
-    return _scores(game, surrogate, order_few(game, surrogate, seed))
-
-
-def _search_many(game: Game, seed: int) -> Floats:
-    descent = min(max(_USUAL_DESCENT, game.size * 5 // 4), game.left * 3 // 4)
-    guess = descend(game.part(descent)) if game.has_gradients else None
-    surrogate = Surrogate(game, LONG, guess)
-    sample_orders(game.part(game.left - max(0, game.left - 40) // 3), surrogate, seed, informed=guess is not None)
-    strengths = surrogate.effects
-    if guess is not None:  # the fit is trusted as far as it has measurements for each unit
-        weights = (len(surrogate.odds), 2 * game.size)
-        strengths = np.dot(weights, [part / (part.std() + 1e-12) for part in (strengths, guess)])
-    return _scores(game, surrogate, shorten_flip(game, _descending(strengths)))
-
-
-def _scores(game: Game, surrogate: Surrogate, order: Indices) -> Floats:
-    """Sort the fitted effects and assign them in the searched order, so that scores and ranking agree."""
-    surrogate.fit()
-    return np.asarray(game.side * -np.sort(-surrogate.effects.round(_DECIMALS))[np.argsort(order)] + 0.0)
-
-
-def _descending(strengths: Floats) -> Indices:
-    return np.argsort(-strengths.round(_DECIMALS), kind="stable")
+def _with_flip_first(game: Game, effects: Floats) -> Floats:
+    """The scores for the target, whose order starts with the smallest set of units that changes the decision."""
+    if (flip := game.smallest_flip()) is not None:
+        whole, flipped = game.odds(np.array([np.zeros_like(flip), flip]))
+        effects = np.where(flip, np.maximum(effects, _LEAST_SHARE * (whole - flipped) / flip.sum()), effects)
+    return np.asarray(game.side * along(effects, head_first(descending(effects), flip)) + 0.0)

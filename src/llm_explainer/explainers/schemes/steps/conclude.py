@@ -7,15 +7,16 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from llm_explainer.core.classifier import Floats, Masks
+from llm_explainer.core.classifier import Masks
 from llm_explainer.core.explanation import Attribution
 from llm_explainer.core.probe import Probe
-from llm_explainer.explainers.findings import findings
+from llm_explainer.explainers import findings
+from llm_explainer.explainers.findings.claims import CALLS_PER_CLAIM
 from llm_explainer.explainers.findings.criteria import read_criteria
 from llm_explainer.explainers.findings.edits import rewrite
+from llm_explainer.explainers.findings.findings import find
 from llm_explainer.explainers.schemes.context import StepContext
 from llm_explainer.explainers.schemes.step import Step
-from llm_explainer.explainers.schemes.steps.hypothesise import CALLS_PER_CLAIM
 from llm_explainer.explainers.schemes.steps.messages import ShowEvidence
 from llm_explainer.explainers.search.rank_search import RankSearch
 from llm_explainer.explainers.search.search import rank_search, refine
@@ -47,18 +48,18 @@ class Conclude(Step):
         evidence = context.algorithms[shown[-1]]
         seed = evidence.options.seed
 
-        def conclude(probe: Probe, start: Floats) -> Attribution:
+        def conclude(probe: Probe, start: Attribution) -> Attribution:
             hints = probe.masks([hypothesis.units for hypothesis in context.hypotheses])
             calls, may_test = self._divide(probe, hints, context.environment.budget.total)
-            scores = refine(probe, start, hints, calls, seed)
+            scores = refine(probe, np.array(start.scores), hints, calls)
             rewrites = [rewrite(probe, span_index, quote, replacement) for quote, replacement in context.rewrites]
             tester = probe if may_test else replace(probe, closed=True)
             read = read_criteria(context.variables["criteria"])
-            found = findings.find(tester, span_index, scores, context.hypotheses, rewrites, read)
-            return Attribution(scores=scores.tolist(), findings=found)
+            found = find(tester, span_index, scores, context.hypotheses, rewrites, read)
+            return Attribution(scores=scores.tolist(), score_noise=start.score_noise, findings=found)
 
         return context.final_scores(
-            lambda probe: conclude(probe, context.environment.scores_of(evidence)),
+            lambda probe: conclude(probe, context.environment.attribution_of(evidence)),
             [
                 self.calls,
                 shown,
@@ -66,7 +67,7 @@ class Conclude(Step):
                 list(context.rewrites),
                 criteria,
             ],
-            rebuild=lambda closed: conclude(closed, np.array(rank_search(closed, 0, seed).scores)),
+            rebuild=lambda closed: conclude(closed, rank_search(closed, 0, seed)),
         )
 
     def _divide(self, probe: Probe, hints: Masks, total: int | None) -> tuple[int, bool]:
@@ -75,6 +76,6 @@ class Conclude(Step):
             return self.calls, True
         if (spare := total - probe.calls - findings.CALLS - CALLS_PER_CLAIM * len(hints)) >= 0:
             return min(self.calls, spare), True
-        # A claim that was tried under masks must hold under deletion too.
+        # The LLM's hypotheses were tried under masks, and a claim rests on deletion.
         probe.logits(hints[: max(0, total - probe.calls)], probe.example.classifier.removals[-1])
         return min(self.calls, max(0, total - probe.calls)), False

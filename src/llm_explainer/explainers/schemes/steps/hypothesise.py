@@ -15,7 +15,7 @@ from llm_explainer.core.findings import Direction
 from llm_explainer.core.probe import Probe
 from llm_explainer.core.records import Record
 from llm_explainer.explainers import findings
-from llm_explainer.explainers.findings.claims import Hypothesis, holds
+from llm_explainer.explainers.findings.claims import CALLS_PER_CLAIM, Hypothesis, holds
 from llm_explainer.explainers.findings.criteria import criteria_naming
 from llm_explainer.explainers.findings.span_index import UnitSet, spelled
 from llm_explainer.explainers.schemes import mask_tool
@@ -25,7 +25,6 @@ from llm_explainer.explainers.schemes.step import Replied
 from llm_explainer.metering.tape import Stage
 
 MAX_QUOTES, MAX_QUOTE_WORDS = 8, 12
-CALLS_PER_CLAIM = 2
 _NO_CALLS = "no classifier calls are left"
 _CHOICE_WORDS = 3  # in a phrase that a constrained model can choose
 _NAME = re.compile(r"[^\W\d_]+(?:[ '’/-][^\W\d_]+){0,5}")  # no figure, and too short for a statement of its own

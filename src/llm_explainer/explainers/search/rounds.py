@@ -1,0 +1,125 @@
+"""The search on a text of more than a few units: a first guess, then rounds of measurements while they change it."""
+
+import numpy as np
+
+from llm_explainer.core.classifier import Floats, Masks
+from llm_explainer.core.errors import InputError, reraise_if_fatal
+from llm_explainer.explainers.game import Game
+from llm_explainer.explainers.search import guesses
+from llm_explainer.explainers.search.descent import descend
+from llm_explainer.explainers.search.fitting import plausible_tops, random_removals
+from llm_explainer.explainers.search.flipping import shorten_flip
+from llm_explainer.explainers.search.guesses import Guess, Relevances
+from llm_explainer.explainers.search.ordering import descending
+from llm_explainer.explainers.search.surrogate import DENSE, GUIDED, LONG, Surrogate
+
+_CALLS_TO_UNCOVER, _FIRST_FLIP_CALLS, _MOST_DESCENT = 8, 10, 120
+_SINGLES_UP_TO, _CALLS_BESIDE_SINGLES = 0.85, 60  # the share of the calls that different words may take
+_FIRST_ROUND, _LARGEST_ROUND = 12, 96  # calls; each round has twice those of the one before
+_PASSES_PER_CALL, _MOST_PASSES = 0.15, 6  # of relevance, in one round
+_FOR_FLIP, _FOR_ORDERS = 0.3, 0.6  # shares of a round, and of what the flip leaves
+_MOST_REMOVED = 0.7  # of the units, by a random removal
+_FEWEST_TO_CALIBRATE, _CALIBRATION_LIMITS = 6, (0.3, 10)
+_HEAD = 3  # units
+_SETTLED = 0.08  # the change in the effects, as a share of their size, below which a round has changed nothing
+_SIGNIFICANT = 2  # deviations
+
+
+class Rounds:
+    def __init__(self, game: Game, seed: int) -> None:
+        self._game, self._generator, self._masks = game, np.random.default_rng(seed), game.measured()
+        self._relevances = _relevances_of(game)
+        self._knows_each_unit, self._random = True, game.probe.masks([()])
+        self._guess = self._first_guess()
+        self._surrogate = Surrogate(game, GUIDED if self._relevances else LONG, self._guess)
+
+    def run(self) -> tuple[Floats, Floats]:
+        """Each unit's effect, and its standard deviation."""
+        game, calls = self._game, _FIRST_ROUND
+        shorten_flip(game.part(min(_FIRST_FLIP_CALLS, game.left // 2)), descending(self._guess.effects))
+        # Single removals are in the guess already, and must not count twice.
+        self._add(game.measured()[: 0 if self._guess.in_log_odds and self._knows_each_unit else None])
+        self._surrogate.fit(self._masks)
+        while left := game.left:
+            effects, flip = self._surrogate.effects, self._flip_size()
+            self._round(game.part(left if (is_last := left < 1.3 * calls) else calls))
+            is_settled = flip == self._flip_size() and _are_alike(effects, self._surrogate.effects)
+            if is_last or left == game.left or (is_settled and calls > 2 * _FIRST_ROUND):
+                break
+            calls = min(2 * calls, _LARGEST_ROUND)
+        self._surrogate.fit(self._masks)
+        effects, deviations = self._surrogate.effects, self._surrogate.deviations
+        if self._guess.unseen is not None:
+            effects = np.where(self._guess.unseen & (np.abs(effects) < _SIGNIFICANT * deviations), 0, effects)
+        factor = self._calibration(effects)
+        return factor * effects, factor * deviations
+
+    def _calibration(self, effects: Floats) -> float:
+        """The smooth term can take a share of what words do together. This gives it back, by a regression of the falls
+        under random removals on those that the effects predict."""
+        masks = self._random[self._random.mean(axis=1) <= _MOST_REMOVED]
+        odds, predicted = self._game.odds(masks), masks @ effects
+        if len(masks) < _FEWEST_TO_CALIBRATE or not predicted.any():
+            return 1
+        return float(np.clip(predicted @ (odds[0] - odds) / (predicted @ predicted), *_CALIBRATION_LIMITS))
+
+    def _first_guess(self) -> Guess:
+        game = self._game
+        if self._relevances:
+            self._relevances.uncover(game.part(_CALLS_TO_UNCOVER))
+            return self._relevances.guess()
+        # Such as the model of an ICU stay, which has gradients and no relevance.
+        if "gradients" in game.probe.example.classifier.abilities and game.left >= 8:
+            strengths = descend(game.part(min(_MOST_DESCENT, game.left * 3 // 4)))
+            return Guess(strengths, [strengths], in_log_odds=False)
+        if len(words := guesses.same_words(game)) <= _SINGLES_UP_TO * game.left:
+            guess = guesses.by_single_removals(game.part(max(len(words), game.left - _CALLS_BESIDE_SINGLES)), words)
+            return guesses.with_hidden_words(game.part(game.left // 2), guess, words)
+        self._knows_each_unit = False
+        return guesses.by_halving(game.part(game.left // 4))
+
+    def _round(self, game: Game) -> None:
+        """Random removals teach the effects, plausible orders test the ranking, and the rest shortens the flip."""
+        generator, size = self._generator, game.size
+        is_informed = self._knows_each_unit or len(self._masks) > size
+        for_flip = int(game.left * (_FOR_FLIP if is_informed else _FOR_FLIP / 3))
+        passes = min(_MOST_PASSES, round(_PASSES_PER_CALL * game.left)) if self._relevances else 0
+        count, is_dense = game.left - for_flip - 2 * passes, len(self._masks) >= 2 * size
+        # Relevance gives a good order already, which only many measurements can better.
+        pairs = int(_FOR_ORDERS * count / 2) if (is_dense if self._relevances else is_informed) else 0
+        contexts = random_removals(passes, size, _MOST_REMOVED, generator)
+        # While most units are unknown, a copy that keeps few of them tells most about each.
+        at_random = random_removals(count - 2 * pairs, size, _MOST_REMOVED if is_informed else 0.98, generator)
+        tops = plausible_tops(self._surrogate, pairs, generator)
+        if self._relevances:
+            self._relevances.add(game, contexts)
+            prior = DENSE if len(self._masks) + count >= 2 * size else GUIDED
+            self._surrogate = Surrogate(self._game, prior, self._relevances.guess())
+        self._random = np.vstack([self._random, contexts, at_random])
+        self._add(np.vstack([contexts, at_random, tops]))
+        self._surrogate.fit(self._masks)
+        known = len(game.measured())
+        shorten_flip(game, descending(self._surrogate.effects))
+        self._add(game.measured()[known:])
+
+    def _add(self, masks: Masks) -> None:
+        """Measures them, for the next fit."""
+        self._game.odds(masks)
+        self._masks = np.array(list({mask.tobytes(): mask for mask in (*self._masks, *masks)}.values()))
+
+    def _flip_size(self) -> int:
+        return 0 if (flip := self._game.smallest_flip()) is None else int(flip.sum())
+
+
+def _are_alike(before: Floats, after: Floats) -> bool:
+    same_head = set(descending(before)[:_HEAD]) == set(descending(after)[:_HEAD])
+    return same_head and bool(np.linalg.norm(after - before) <= _SETTLED * np.linalg.norm(before))
+
+
+def _relevances_of(game: Game) -> Relevances | None:
+    try:
+        return Relevances(game) if game.has_relevance and game.left >= 2 else None
+    except InputError as error:  # a user's own Classifier can wrap one that has relevance, without passing it on
+        reraise_if_fatal(error)
+        game.has_relevance = False
+        return None
