@@ -1,5 +1,7 @@
 """Our time beside that of stock shap and captum, on the same texts in one warm process."""
 
+import random
+from collections import defaultdict
 from functools import partial
 from itertools import product
 from statistics import median
@@ -9,6 +11,7 @@ import shap
 import torch
 import transformers
 from captum.attr import FeatureAblation, LayerIntegratedGradients
+from scipy.special import expit
 
 from benchmark.common import billing_mock, read_texts, timed
 from llm_explainer import explain, load_classifier
@@ -98,33 +101,56 @@ def measure_speed(work, model, texts, *, tokens=(30, 130), count=3, precisions=(
 
 def price_of_grounded(classifier, text):
     with billing_mock() as server:
-        our_scores(classifier, "grounded", text, llm="gpt-4o", base_url=server.url, max_calls=100)
+        our_scores(classifier, "grounded", text, llm="gpt-4o", base_url=server.url)
     return (
         f"With a mock LLM that states all 12 hypotheses, `grounded` read {server.input_tokens:,} tokens and wrote "
         f"{server.output_tokens:,}: ${server.bill():.3f} at GPT-4o's prices."
     )
 
 
-def measure_search_cost(work, model, texts, *, tokens=400, count=2):
-    """The time and price of rank-search and grounded.
+def measure_default_speed(work, model, texts, *, tokens=400, count=3):
+    """The default explanation's time, with its findings and scores, beside stock SHAP's with neither.
 
-    It times --count texts of about --tokens beside stock SHAP and IG, and needs a quiet machine.
+    It times --count texts of about --tokens in fp32, and needs a quiet machine.
     """
     classifier, peers = load_classifier(model), Peers(model)
-    ways = {"stock SHAP": peers.shap, "stock IG": peers.ig}
-    for calls in (100, 140):
-        ways[f"rank-search, {calls} calls"] = partial(our_scores, classifier, "rank-search", max_calls=calls)
-    ways["grounded, embedded LLM"] = partial(our_scores, classifier, "grounded")
+    ways = {
+        "stock SHAP": peers.shap,
+        "explain()": partial(explain, model=classifier),
+        "explain(), not scored": partial(explain, model=classifier, score=False),
+        "lrp, not scored": partial(explain, model=classifier, method="lrp", score=False),
+    }
 
     def time_each_way(text):
         return {name: timed(way, text)[0] for name, way in ways.items()}
 
     time_each_way(WARM_UP)
-    chosen = [example.source.text for example in nearest(classifier, texts, tokens, count)]
-    times = [work.piece(f"text {number}", time_each_way, text) for number, text in enumerate(chosen)]
+    examples = nearest(classifier, texts, tokens, count)
+    times = [work.piece(f"text {n}", time_each_way, example.source.text) for n, example in enumerate(examples)]
+    heading = f"{count} texts of about {round(median(example.token_count for example in examples))} tokens"
     yield [
-        {f"{count} texts of about {tokens} tokens": name, "seconds": f"{median(t[name] for t in times):.1f}"}
-        | {f"of {peer}'s": f"{median(t[name] / t[f'stock {peer}'] for t in times):.2f}" for peer in ("SHAP", "IG")}
+        {heading: name, "seconds": f"{median(each[name] for each in times):.2f}"}
+        | {"times sooner than SHAP": f"{median(each['stock SHAP'] / each[name] for each in times):.1f}"}
         for name in ways
     ]
-    yield work.piece("the price", price_of_grounded, classifier, chosen[0])
+    yield work.piece("the price", price_of_grounded, classifier, examples[0].source.text)
+
+
+def measure_overhead(work, texts, *, count=50):
+    """Our own time for a default explanation, with a classifier that takes next to none. It needs a quiet machine."""
+    weights = defaultdict(partial(random.Random(0).gauss, 0, 0.3))
+    spent = []
+
+    def predict(batch):
+        seconds, sums = timed(lambda: [sum(map(weights.__getitem__, text.split())) for text in batch])
+        spent.append(seconds)
+        return expit(3 * np.tanh(np.array(sums) / 3))
+
+    def overhead(text):
+        spent.clear()
+        seconds, result = timed(explain, text, predict)
+        return [seconds - sum(spent), len(result.units)]
+
+    overhead(WARM_UP * 3)
+    seconds, units = np.median(work.piece("texts", lambda: [*map(overhead, read_texts(texts)[:count])]), axis=0)
+    yield [{"texts": count, "median words": round(units), "median seconds": f"{seconds:.3f}"}]
