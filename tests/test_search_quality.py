@@ -27,29 +27,34 @@ from llm_explainer.core.classifier import Classifier
 # For each classifier and budget: the level of each measure, and the margin by which it may be worse (see `record`).
 RECORDED = {
     ("transformer", 100): {
-        "gap": (0.840, 0.027),  # from 0.819 to 0.852
-        "words to flip": (4.039, 0.513),  # from 3.866 to 4.555
-        "gap under deletion": (0.758, 0.047),  # from 0.739 to 0.777
+        "gap": (0.791, 0.036),  # from 0.780 to 0.803
+        "words to flip": (4.353, 0.872),  # from 4.112 to 4.703
+        "prediction": (0.675, 0.151),  # from 0.627 to 0.743
+        "gap under masking": (0.724, 0.051),  # from 0.708 to 0.740
     },
     ("transformer", 500): {
-        "gap": (0.858, 0.014),  # from 0.850 to 0.863
-        "words to flip": (3.423, 0.171),  # from 3.409 to 3.461
-        "gap under deletion": (0.799, 0.026),  # from 0.787 to 0.813
+        "gap": (0.817, 0.026),  # from 0.806 to 0.824
+        "words to flip": (4.032, 0.454),  # from 3.889 to 4.160
+        "prediction": (0.739, 0.228),  # from 0.648 to 0.801
+        "gap under masking": (0.726, 0.082),  # from 0.704 to 0.754
     },
     ("negation", 100): {
-        "gap": (0.787, 0.033),  # from 0.771 to 0.799
-        "words to flip": (3.272, 0.450),  # from 3.068 to 3.465
-        "share found": (0.618, 0.028),  # from 0.604 to 0.631
+        "gap": (0.772, 0.030),  # from 0.767 to 0.784
+        "words to flip": (3.658, 0.409),  # from 3.511 to 3.774
+        "prediction": (0.714, 0.094),  # from 0.677 to 0.740
+        "share found": (0.738, 0.024),  # from 0.730 to 0.745
     },
     ("negation", 500): {
-        "gap": (0.864, 0.030),  # from 0.853 to 0.871
-        "words to flip": (2.586, 0.129),  # from 2.509 to 2.635
-        "share found": (0.765, 0.034),  # from 0.743 to 0.783
+        "gap": (0.846, 0.033),  # from 0.837 to 0.859
+        "words to flip": (2.667, 0.193),  # from 2.612 to 2.733
+        "prediction": (0.824, 0.083),  # from 0.802 to 0.851
+        "share found": (0.855, 0.036),  # from 0.844 to 0.868
     },
     ("redundancy", 500): {
-        "gap": (0.778, 0.031),  # from 0.763 to 0.795
-        "words to flip": (2.832, 0.283),  # from 2.699 to 3.002
-        "share found": (0.732, 0.052),  # from 0.695 to 0.752
+        "gap": (0.810, 0.097),  # from 0.768 to 0.844
+        "words to flip": (2.591, 0.130),  # from 2.587 to 2.618
+        "prediction": (0.730, 0.164),  # from 0.693 to 0.804
+        "share found": (0.983, 0.036),  # from 0.974 to 0.993
     },
 }
 TEXTS = {  # how many are explained
