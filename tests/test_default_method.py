@@ -11,7 +11,7 @@ from llm_explainer.core.errors import InputError
 from llm_explainer.llm import options as llm_options
 
 TEXT = "a good film"
-RELEASES = sorted(Path(__file__).with_name("stored").iterdir())
+RELEASES = [Path(__file__).with_name("stored") / name for name in ("0.1.0", "0.2.0", "0.3.0")]  # with the old defaults
 
 
 def methods(tmp_path, **options):
