@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import pytest
 import transformers as hf
+from counting import CountingRelevance
 from distributed import LocalCluster
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
@@ -44,32 +45,6 @@ class Function:
         return chances(texts) * (1 - self._generator.random(len(texts)) * 0.02 * (self.kind == "noisy"))
 
 
-class Passes(Classifier):
-    """Counts the passes through a neural model."""
-
-    def __init__(self, folder):
-        self._model, self.count = load_classifier(folder), 0
-
-    def encode(self, source):
-        return self._model.encode(source)
-
-    def logits(self, example, masks, removal):
-        self.count += len(masks)
-        return self._model.logits(example, masks, removal)
-
-    def blend(self, example, keep, baseline, target):
-        self.count += len(keep) * (1 + (target is not None))
-        return self._model.blend(example, keep, baseline, target)
-
-    def relevance(self, example, masks, target):
-        self.count += 2 * len(masks)
-        return self._model.relevance(example, masks, target)
-
-    def attention(self, example):
-        self.count += 1
-        return self._model.attention(example)
-
-
 @pytest.mark.parametrize("kind", ["plain", "noisy", "fussy", "certain"])
 @pytest.mark.parametrize("method", ["rank-search", "shap", "lime"])
 def test_max_calls_is_never_passed(method, kind):
@@ -94,9 +69,9 @@ def test_grounded_keeps_to_max_calls_with_all_its_steps(converse, kind):
 @pytest.mark.parametrize("method", ["rank-search", "shap", "lime", "grounded"])
 def test_a_model_without_set_up_keeps_to_max_calls_and_loses_none(converse, saved, method):
     for budget in (4, 9, 30, 200):
-        converse(TEXT, method, model := Passes(saved()), max_calls=budget)
-        assert model.count <= budget
-        assert method != "shap" or budget > 30 or model.count == budget // 2 * 2
+        converse(TEXT, method, model := CountingRelevance(load_classifier(saved())), max_calls=budget)
+        assert model.passes <= budget
+        assert method != "shap" or budget > 30 or model.passes == budget // 2 * 2
 
 
 @pytest.mark.parametrize("head", [{}, {"num_labels": 1}, {"problem_type": "multi_label_classification"}])
@@ -164,12 +139,12 @@ def least_limit(call):
 
 @pytest.mark.parametrize("method", [*ALGORITHMS, "grounded", "paper-token", "given-shap"])
 def test_each_method_and_its_scoring_fit_the_limit_that_a_refusal_names(converse, saved, method):
-    call = partial(converse, TEXT, method, model := Passes(saved()), score=True)
+    call = partial(converse, TEXT, method, model := CountingRelevance(load_classifier(saved())), score=True)
     limit = least_limit(call)
-    assert model.count <= 1
-    model.count = 0
+    assert model.passes <= 1
+    model.passes = 0
     assert call(call_limit=limit).faithfulness
-    assert model.count <= limit
+    assert model.passes <= limit
 
 
 @pytest.mark.parametrize("kind", ["plain", "noisy", "fussy"])

@@ -20,9 +20,9 @@ import numpy as np
 import pytest
 import torch
 import transformers as hf
+from counting import Counting, CountingRelevance
 
 from llm_explainer import explain, load_classifier
-from llm_explainer.core.classifier import Classifier
 
 # For each classifier and budget: the level of each measure, and the margin by which it may be worse (see `record`).
 RECORDED = {
@@ -189,30 +189,6 @@ def test_the_search_is_no_worse_than_recorded(names):
     assert max(losses) <= 1, f"a measure is worse by more than its margin:\n{table}"
     # Chance seldom moves all the measures the same way: their mean loss has a standard deviation of 0.15 or less.
     assert fmean(losses) <= 0.5, f"the measures are worse by more than half their margins on average:\n{table}"
-
-
-class Counting(Classifier):
-    """Counts the passes that a classifier really makes. A backward pass is one more."""
-
-    def __init__(self, model):
-        self.model, self.passes = model, 0
-
-    def encode(self, source):
-        return self.model.encode(source)
-
-    def logits(self, example, masks, removal):
-        self.passes += len(masks)
-        return self.model.logits(example, masks, removal)
-
-    def blend(self, example, keep, baseline, target):
-        self.passes += len(keep) * (1 if target is None else 2)
-        return self.model.blend(example, keep, baseline, target)
-
-
-class CountingRelevance(Counting):
-    def relevance(self, example, masks, target):
-        self.passes += 2 * len(masks)
-        return self.model.relevance(example, masks, target)
 
 
 @pytest.mark.parametrize("wrapper", [Counting, CountingRelevance])

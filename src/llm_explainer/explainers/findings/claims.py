@@ -8,7 +8,7 @@ import numpy as np
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.findings import Claim, Direction
 from llm_explainer.core.probe import Probe
-from llm_explainer.explainers.findings.controls import MEASURED_CONTROLS, Controls
+from llm_explainer.explainers.findings.controls import MEASURED_CONTROLS, Controls, runs_of
 from llm_explainer.explainers.findings.decision import NOISE_MARGIN
 from llm_explainer.explainers.findings.span_index import SpanIndex, UnitSet
 from llm_explainer.explainers.findings.typed import Typed
@@ -55,8 +55,7 @@ class ClaimTester:
 
     def promising_part(self, hypothesis: Hypothesis) -> Hypothesis | None:
         """Those occurrences of a phrase that the scores single out, if they do. It takes no call."""
-        support, units = self._support(hypothesis), np.array(hypothesis.units)
-        runs = np.split(units, np.flatnonzero(np.diff(units) > 1) + 1)
+        support, runs = self._support(hypothesis), runs_of(hypothesis.units)
         strongest = max(runs, key=lambda run: support[run].sum())
         strong = [run for run in runs if support[run].sum() >= _JOINS_FROM * support[strongest].sum()]
         for part in (tuple(np.concatenate(chosen).tolist()) for chosen in (strong, [strongest]) if chosen):

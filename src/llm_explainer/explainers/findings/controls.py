@@ -4,14 +4,18 @@ import numpy as np
 
 from llm_explainer.core.classifier import Floats
 from llm_explainer.explainers.findings.span_index import UnitSet
+from llm_explainer.faithfulness.curves import Indices
 
-MEASURED_CONTROLS = (
-    0.5,
-    0.75,
-)  # the quantiles, by predicted effect, of the controls that the classifier is asked about
+# The quantiles, by predicted effect, of the controls that the classifier is asked about.
+MEASURED_CONTROLS = (0.5, 0.75)
 RIVAL = 0.8  # a control with this share of a claim's effect is its rival
 _RIVAL_SHARE, _FEW_RIVALS = 0.025, 2  # of the controls; a short text may still have three things that matter
 _PLACEMENTS = 200
+
+
+def runs_of(units: UnitSet) -> list[Indices]:
+    """Each run of neighbours."""
+    return np.split(np.array(units), np.flatnonzero(np.diff(units) > 1) + 1)
 
 
 class Controls:
@@ -19,7 +23,7 @@ class Controls:
 
     def __init__(self, units: UnitSet, support: Floats) -> None:
         size, own = len(support), np.array(units)
-        lengths = [len(run) for run in np.split(own, np.flatnonzero(np.diff(own) > 1) + 1)]
+        lengths = [len(run) for run in runs_of(units)]
         self._is_one_span = len(lengths) == 1
         if self._is_one_span:
             placed = np.arange(size - len(own) + 1)[:, None] + np.arange(len(own))

@@ -11,6 +11,7 @@ from llm_explainer.explainers.search.surrogate import Surrogate
 from llm_explainer.faithfulness.curves import Indices
 
 _STRETCHES = 0.2  # the share of random removals that are one stretch
+MOST_REMOVED = 0.7  # of the units, by a random removal
 _RANDOM_FOR_FEW = 48
 _BOLDNESS = 0.5  # of the posterior's deviation
 
@@ -70,7 +71,7 @@ def order_few(game: Game, surrogate: Surrogate, seed: int) -> Indices:
 
 def effects_of_few(game: Game, surrogate: Surrogate, seed: int) -> Floats:
     """Spare calls go to random removals. A unit gets nothing if no two answers that differ in it alone are unequal."""
-    game.odds(random_removals(min(game.left, _RANDOM_FOR_FEW), game.size, 0.7, np.random.default_rng(seed)))
+    game.odds(random_removals(min(game.left, _RANDOM_FOR_FEW), game.size, MOST_REMOVED, np.random.default_rng(seed)))
     surrogate.fit(measured := game.measured())
     subsets, bits = np.arange(1 << game.size), 1 << np.arange(game.size)
     odds = np.full(len(subsets), np.nan)

@@ -7,7 +7,7 @@ from llm_explainer.core.errors import InputError, reraise_if_fatal
 from llm_explainer.explainers.game import Game
 from llm_explainer.explainers.search import guesses
 from llm_explainer.explainers.search.descent import descend
-from llm_explainer.explainers.search.fitting import plausible_tops, random_removals
+from llm_explainer.explainers.search.fitting import MOST_REMOVED, plausible_tops, random_removals
 from llm_explainer.explainers.search.flipping import shorten_flip
 from llm_explainer.explainers.search.guesses import Guess, Relevances
 from llm_explainer.explainers.search.ordering import descending
@@ -18,7 +18,6 @@ _SINGLES_UP_TO, _CALLS_BESIDE_SINGLES = 0.85, 60  # the share of the calls that 
 _FIRST_ROUND, _LARGEST_ROUND = 12, 96  # calls; each round has twice those of the one before
 _PASSES_PER_CALL, _MOST_PASSES = 0.15, 6  # of relevance, in one round
 _FOR_FLIP, _FOR_ORDERS = 0.3, 0.6  # shares of a round, and of what the flip leaves
-_MOST_REMOVED = 0.7  # of the units, by a random removal
 _FEWEST_TO_CALIBRATE, _CALIBRATION_LIMITS = 6, (0.3, 10)
 _HEAD = 3  # units
 _SETTLED = 0.08  # the change in the effects, as a share of their size, below which a round has changed nothing
@@ -57,7 +56,7 @@ class Rounds:
     def _calibration(self, effects: Floats) -> float:
         """The smooth term can take a share of what words do together. This gives it back, by a regression of the falls
         under random removals on those that the effects predict."""
-        masks = self._random[self._random.mean(axis=1) <= _MOST_REMOVED]
+        masks = self._random[self._random.mean(axis=1) <= MOST_REMOVED]
         odds, predicted = self._game.odds(masks), masks @ effects
         if len(masks) < _FEWEST_TO_CALIBRATE or not predicted.any():
             return 1
@@ -87,9 +86,9 @@ class Rounds:
         count, is_dense = game.left - for_flip - 2 * passes, len(self._masks) >= 2 * size
         # Relevance gives a good order already, which only many measurements can better.
         pairs = int(_FOR_ORDERS * count / 2) if (is_dense if self._relevances else is_informed) else 0
-        contexts = random_removals(passes, size, _MOST_REMOVED, generator)
+        contexts = random_removals(passes, size, MOST_REMOVED, generator)
         # While most units are unknown, a copy that keeps few of them tells most about each.
-        at_random = random_removals(count - 2 * pairs, size, _MOST_REMOVED if is_informed else 0.98, generator)
+        at_random = random_removals(count - 2 * pairs, size, MOST_REMOVED if is_informed else 0.98, generator)
         tops = plausible_tops(self._surrogate, pairs, generator)
         if self._relevances:
             self._relevances.add(game, contexts)
