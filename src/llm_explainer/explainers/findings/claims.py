@@ -44,10 +44,9 @@ def _along(direction: Direction, effect: float) -> float:
 
 
 class ClaimTester:
-    def __init__(self, probe: Probe, span_index: SpanIndex, scores: Floats) -> None:
+    def __init__(self, probe: Probe, typed: Typed, span_index: SpanIndex, scores: Floats) -> None:
         self._probe, self._span_index, self._scores = probe, span_index, scores
-        self._typed, self._removal = Typed.of(probe), plainest_removal(probe)
-        self.has_met_noise = False  # beyond what was measured on the whole text
+        self._typed, self._strings, self._removal = typed, typed.new_probe(), plainest_removal(probe)
 
     def can_test(self, hypothesis: Hypothesis) -> bool:
         """Always, unless the probe is closed."""
@@ -66,7 +65,7 @@ class ClaimTester:
     def test(self, hypothesis: Hypothesis) -> Claim | None:
         """It needs an effect in its direction on the edited text, which stands out from those of its controls."""
         probe, direction, mask = self._probe, hypothesis.direction, self._probe.masks([hypothesis.units])
-        logits = self._typed.probe.logits(mask, self._removal)
+        logits = self._strings.logits(mask, self._removal)
         effect, controls = float(self._falls(logits)[0]), Controls(hypothesis.units, self._support(hypothesis))
         along = _along(direction, effect)
         strength = max(along / _BEYOND_SCORES, controls.own_prediction)
@@ -76,7 +75,7 @@ class ClaimTester:
         for fall in self._falls(probe.logits(others[probe.can_answer(others, self._removal)], self._removal)):
             if along - _along(direction, fall) < LEAST_EFFECT or along < _BEYOND_CONTROLS * abs(fall):
                 return None
-        self.has_met_noise |= not self._typed.repeats(mask[0], self._removal)
+        self._typed.look_for_noise(self._strings, mask[0], self._removal)
         return Claim(
             spans=self._span_index.spans(hypothesis.units),
             direction=direction,

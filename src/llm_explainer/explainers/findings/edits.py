@@ -22,42 +22,42 @@ _STILL_SURE = 0.9  # of the decision's probability
 
 
 class EditSearch:
-    def __init__(self, probe: Probe, span_index: SpanIndex, scores: Floats) -> None:
+    def __init__(self, probe: Probe, typed: Typed, span_index: SpanIndex, scores: Floats) -> None:
         self._probe, self._span_index, self._decision = probe, span_index, Decision(probe)
-        self._searched, self._typed = DecisionGame(probe, 0, self._decision), Typed.of(probe)
+        self._searched, self._typed, self._strings = DecisionGame(probe, 0, self._decision), typed, typed.new_probe()
         support = self._searched.side * scores
         if not self._decision.is_about_target:
             (surrogate := Surrogate(self._searched, LONG)).fit(self._searched.measured())
             support = surrogate.effects
         self._order = descending(support)
-        self.has_met_noise = False  # beyond what was measured on the whole text
 
     def decision_is_firm(self) -> bool:
         """If a noisy classifier could decide otherwise on the text as it is, no edit can be said to change that."""
-        return all(self._decision.stands(probe.original()) for probe in (self._probe, self._typed.probe))
+        return all(self._decision.stands(probe.original()) for probe in (self._probe, self._strings))
 
     def smallest_flip(self, rewrites: Sequence[Edit], calls: int) -> Edit | None:
         """By words changed. At a tie the removal wins, since a small LLM's rewrite is often nonsense.
 
         Mask tokens are the last resort, because no real text has them.
         """
-        typed, removal = self._typed, self._searched.removal
-        has_masks = typed.probe is not self._probe and "mask" in self._probe.example.classifier.removals
+        strings, removal = self._strings, self._searched.removal
+        has_masks = strings is not self._probe and "mask" in self._probe.example.classifier.removals
         removed = self._searched.smallest_flip()
-        if typed.probe is not self._probe:
+        if strings is not self._probe:
             removed = self._typed_flip(removed, calls - 1 - _CALLS_FOR_MASKS * has_masks, "delete")
-        edits = [] if removed is None else [self._edit("remove", typed, removed, removal)]
+        edits = [] if removed is None else [self._edit("remove", strings, removed, removal)]
         edits += [edit for edit in rewrites if self._decision.changes(self._probe.predict(_input(self._probe, edit)))]
         if not edits and has_masks and (masked := self._typed_flip(None, _CALLS_FOR_MASKS, "mask")) is not None:
-            return self._edit("remove", typed, masked, "mask")
+            return self._edit("remove", strings, masked, "mask")
         return min(edits, key=_words_changed, default=None)
 
     def _typed_flip(self, searched: Masks | None, calls: int, removal: Removal) -> Masks | None:
         """What the search found may not hold as a string, or may have been aimed at another label."""
-        game, order = DecisionGame(self._typed.probe, calls, self._decision, removal), head_first(self._order, searched)
-        self.has_met_noise |= searched is not None and not self._typed.repeats(searched, removal)
-        if searched is not None and game.flips(searched[None])[0] and self._decision.is_about_target:
-            return searched
+        game, order = DecisionGame(self._strings, calls, self._decision, removal), head_first(self._order, searched)
+        if searched is not None:
+            self._typed.look_for_noise(self._strings, searched, removal)
+            if game.flips(searched[None])[0] and self._decision.is_about_target:
+                return searched
         shorten_flip(game, order)
         if game.smallest_flip() is None:
             _climb_to_flip(game, order)
@@ -65,16 +65,17 @@ class EditSearch:
         return game.smallest_flip()
 
     def enough(self) -> Edit | None:
-        typed = Typed.of(self._probe, drops_unread=True)
-        game = DecisionGame(typed.probe, _CALLS_FOR_ENOUGH, self._decision)
+        strings = self._typed.new_probe(drops_unread=True)
+        game = DecisionGame(strings, _CALLS_FOR_ENOUGH, self._decision)
         kept = _fewest_kept(game, self._order, _STILL_SURE * float(self._decision.probability(self._probe.original())))
-        return None if kept is None else self._edit("keep", typed, ~kept, game.removal)
+        return None if kept is None else self._edit("keep", strings, ~kept, game.removal)
 
-    def _edit(self, kind: Literal["remove", "keep"], typed: Typed, removed: Masks, removal: Removal) -> Edit:
-        self.has_met_noise |= not typed.repeats(removed, removal)
+    def _edit(self, kind: Literal["remove", "keep"], strings: Probe, removed: Masks, removal: Removal) -> Edit:
+        self._typed.look_for_noise(strings, removed, removal)
         spans = self._span_index.spans(np.flatnonzero(~removed if kind == "keep" else removed).tolist())
-        answer = _answer(self._probe, typed.probe.logits(removed[None], removal)[0])
-        return Edit(kind=kind, spans=spans, removal=removal, **typed.texts(removed, removal), **answer)
+        answer = _answer(self._probe, strings.logits(removed[None], removal)[0])
+        texts = self._typed.texts(removed, removal, drops_unread=kind == "keep")
+        return Edit(kind=kind, spans=spans, removal=removal, **texts, **answer)
 
 
 def _climb_to_flip(game: DecisionGame, order: Indices) -> None:

@@ -12,6 +12,7 @@ from llm_explainer.explainers.findings.controls import RIVAL
 from llm_explainer.explainers.findings.edits import EditSearch
 from llm_explainer.explainers.findings.sentences import ERRATIC, summary
 from llm_explainer.explainers.findings.span_index import SpanIndex
+from llm_explainer.explainers.findings.typed import Typed
 
 _PHRASES_FOR, _PHRASES_AGAINST = 5, 2  # the decision
 _OWN_CLAIMS = 5
@@ -37,13 +38,14 @@ def find(
 ) -> Findings:
     """`spare_calls`, which the search left over, may go to finding a flip."""
     limit = probe.calls + CALLS + spare_calls + CALLS_PER_CLAIM * len(hypotheses)
-    tester = ClaimTester(probe, span_index, scores)
+    typed = Typed(probe)
+    tester = ClaimTester(probe, typed, span_index, scores)
     stated = {hypothesis: tester.test(hypothesis) for hypothesis in filter(tester.can_test, hypotheses)}
     promising = filter(None, map(tester.promising_part, own_phrases(probe, span_index, scores)))
     own = {
         hypothesis: tester.test(hypothesis) for hypothesis in islice(filter(tester.can_test, promising), _OWN_CLAIMS)
     }
-    edits = EditSearch(probe, span_index, scores)
+    edits = EditSearch(probe, typed, span_index, scores)
     is_firm = edits.decision_is_firm()
     findings = Findings(
         summary=(),
@@ -54,7 +56,7 @@ def find(
         flip=edits.smallest_flip(rewrites, limit - probe.calls) if is_firm else None,
         criteria=tuple(criteria),
     )
-    if tester.has_met_noise or edits.has_met_noise:
+    if typed.has_met_noise:
         return findings.model_copy(update={"summary": (ERRATIC,), "claims": (), "flip": None, "enough": None})
     return findings.model_copy(update={"summary": summary(findings, probe, span_index, decision_is_firm=is_firm)})
 

@@ -3,8 +3,9 @@
 Removing token ids is quicker, but can differ: the rest may be tokenised another way, or unread text may move up.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -18,39 +19,48 @@ from llm_explainer.explainers.findings.decision import NOISE_MARGIN
 _SAME, _ROUNDING = 0.1, 1e-5  # in log-odds, and in probability
 
 
-@dataclass(frozen=True)
 class Typed:
-    """`probe` answers for the edited strings. Where none can be asked about, it is the probe that was given.
+    """The edited strings of one text, for all its findings.
 
-    That is so for a row of a table, and for an old cassette, which holds only the answers that were recorded.
+    A row of a table has none, and nor has an old cassette, which holds only the answers that were recorded.
     """
 
-    probe: Probe
-    _typist: "_Typist | None" = None
+    def __init__(self, probe: Probe) -> None:
+        self._given = probe
+        self._editor = None if probe.closed or probe.example.classifier.substitutes else Editor(probe.example)
+        self.has_met_noise = False  # beyond what was measured on the whole text
 
-    @classmethod
-    def of(cls, probe: Probe, *, drops_unread: bool = False) -> "Typed":
-        if probe.closed or probe.example.classifier.substitutes:
-            return cls(probe)
-        typist = _Typist(probe, drops_unread)
-        return cls(Probe(typist, probe.example, probe.target, probe.threshold), typist)
+    def new_probe(self, *, drops_unread: bool = False) -> Probe:
+        """One that answers for the edited strings. Where there are none, it is the probe that was given."""
+        given = self._given
+        if self._editor is None:
+            return given
+        typist = _Typist(given, partial(self.texts, drops_unread=drops_unread))
+        return Probe(typist, given.example, given.target, given.threshold)
 
-    def repeats(self, mask: Masks, removal: Removal) -> bool:
-        """Whether two answers to the edited text agree. A function may be noisy on some texts only."""
-        if self._typist is None or not self.probe.example.whole_logits:
-            return True
-        both = np.vstack([probe.logits(mask[None], removal) for probe in (self.probe, self._typist.probe)])
-        is_rounding = np.ptp(self.probe.probability(both)) < _ROUNDING
-        return bool(is_rounding or np.ptp(self.probe.log_odds(both)) <= _SAME + NOISE_MARGIN * self.probe.noise)
+    def look_for_noise(self, strings: Probe, mask: Masks, removal: Removal) -> None:
+        """Sets the answer of a `new_probe` beside that of the given one. A function may be noisy on some texts only."""
+        given = self._given
+        if self._editor is None or not given.example.whole_logits:
+            return
+        both = np.vstack([probe.logits(mask[None], removal) for probe in (strings, given)])
+        is_rounding = np.ptp(given.probability(both)) < _ROUNDING
+        if not is_rounding and np.ptp(given.log_odds(both)) > _SAME + NOISE_MARGIN * given.noise:
+            self.has_met_noise = True
 
-    def texts(self, mask: Masks, removal: Removal) -> dict[str, str]:
+    def texts(self, mask: Masks, removal: Removal, *, drops_unread: bool = False) -> dict[str, str]:
         """The fields `text` and `pair` of a finding."""
-        return self._typist.texts(mask, removal) if self._typist else {}
+        if (editor := self._editor) is None:
+            return {}
+        edited = editor.masked(mask) if removal == "mask" else editor.deleted(mask, unread_too=drops_unread)
+        if len(edited) == 2 and editor.example.windows:  # tokenizers differ on whether an empty text makes a pair
+            edited = [text if text.strip() else f"{text}." for text in edited]
+        return dict(zip(("text", "pair"), edited, strict=False))
 
 
 class _Typist(Classifier):
-    def __init__(self, probe: Probe, drops_unread: bool) -> None:
-        self.probe, self._editor, self._drops_unread = probe, Editor(probe.example), drops_unread
+    def __init__(self, probe: Probe, texts: Callable[[Masks, Removal], dict[str, str]]) -> None:
+        self.probe, self._texts = probe, texts
 
     def encode(self, source: TextInput) -> Example:
         return self.probe.example
@@ -58,15 +68,8 @@ class _Typist(Classifier):
     def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
         return np.array([self._answer(mask, removal) for mask in masks])
 
-    def texts(self, mask: Masks, removal: Removal) -> dict[str, str]:
-        editor = self._editor
-        edited = editor.masked(mask) if removal == "mask" else editor.deleted(mask, unread_too=self._drops_unread)
-        if len(edited) == 2 and self.probe.example.windows:  # tokenizers differ on whether an empty text makes a pair
-            edited = [text if text.strip() else f"{text}." for text in edited]
-        return dict(zip(("text", "pair"), edited, strict=False))
-
     def _answer(self, mask: Masks, removal: Removal) -> Floats:
-        texts, source = self.texts(mask, removal), self.probe.example.source
+        texts, source = self._texts(mask, removal), self.probe.example.source
         is_known = self.probe.example.windows and tuple(texts.values()) == source.segments  # a model has no noise
         if not is_known and all(text.strip() for text in texts.values()):
             with suppress(InputError):

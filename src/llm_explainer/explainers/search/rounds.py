@@ -79,27 +79,38 @@ class Rounds:
 
     def _round(self, game: Game) -> None:
         """Random removals teach the effects, plausible orders test the ranking, and the rest shortens the flip."""
-        generator, size = self._generator, game.size
-        is_informed = self._knows_each_unit or len(self._masks) > size
-        for_flip = int(game.left * (_FOR_FLIP if is_informed else _FOR_FLIP / 3))
-        passes = min(_MOST_PASSES, round(_PASSES_PER_CALL * game.left)) if self._relevances else 0
-        count, is_dense = game.left - for_flip - 2 * passes, len(self._masks) >= 2 * size
-        # Relevance gives a good order already, which only many measurements can better.
-        pairs = int(_FOR_ORDERS * count / 2) if (is_dense if self._relevances else is_informed) else 0
-        contexts = random_removals(passes, size, MOST_REMOVED, generator)
-        # While most units are unknown, a copy that keeps few of them tells most about each.
-        at_random = random_removals(count - 2 * pairs, size, MOST_REMOVED if is_informed else 0.98, generator)
-        tops = plausible_tops(self._surrogate, pairs, generator)
-        if self._relevances:
-            self._relevances.add(game, contexts)
-            prior = DENSE if len(self._masks) + count >= 2 * size else GUIDED
-            self._surrogate = Surrogate(self._game, prior, self._relevances.guess())
-        self._random = np.vstack([self._random, contexts, at_random])
-        self._add(np.vstack([contexts, at_random, tops]))
+        at_random, tops = self._plan_with(self._relevances, game) if self._relevances else self._plan_blind(game)
+        self._random = np.vstack([self._random, at_random])
+        self._add(np.vstack([at_random, tops]))
         self._surrogate.fit(self._masks)
         known = len(game.measured())
         shorten_flip(game, descending(self._surrogate.effects))
         self._add(game.measured()[known:])
+
+    def _plan_blind(self, game: Game) -> tuple[Masks, Masks]:
+        """A round's random removals and tops of orders, for a classifier without relevance."""
+        if self._knows_each_unit or len(self._masks) > game.size:
+            return self._draw(game.left - int(game.left * _FOR_FLIP), _FOR_ORDERS, MOST_REMOVED)
+        # While most units are unknown, a copy that keeps few of them tells most about each.
+        return self._draw(game.left - int(game.left * (_FOR_FLIP / 3)), for_orders=0, most_removed=0.98)
+
+    def _plan_with(self, relevances: Relevances, game: Game) -> tuple[Masks, Masks]:
+        """The same with relevance. It is propagated through some of the random removals, which renews the guess."""
+        passes = min(_MOST_PASSES, round(_PASSES_PER_CALL * game.left))
+        count, dense_from = game.left - int(game.left * _FOR_FLIP) - 2 * passes, 2 * game.size
+        contexts = random_removals(passes, game.size, MOST_REMOVED, self._generator)
+        # Relevance gives a good order already, which only many measurements can better.
+        at_random, tops = self._draw(count, _FOR_ORDERS if len(self._masks) >= dense_from else 0, MOST_REMOVED)
+        relevances.add(game, contexts)
+        prior = DENSE if len(self._masks) + count >= dense_from else GUIDED
+        self._surrogate = Surrogate(self._game, prior, relevances.guess())
+        return np.vstack([contexts, at_random]), tops
+
+    def _draw(self, count: int, for_orders: float, most_removed: float) -> tuple[Masks, Masks]:
+        """So many masks: random removals, and for the share `for_orders`, the tops of plausible orders."""
+        pairs = int(for_orders * count / 2)
+        at_random = random_removals(count - 2 * pairs, self._game.size, most_removed, self._generator)
+        return at_random, plausible_tops(self._surrogate, pairs, self._generator)
 
     def _add(self, masks: Masks) -> None:
         """Measures them, for the next fit."""
