@@ -62,13 +62,16 @@ class _Segment:
         starts, ends, owners, is_unread = zip(*sorted(known + markers), strict=True)
         self._starts: Sequence[int] = (*starts, len(self._text))
         self._previous_ends: Sequence[int] = (0, *ends)
-        self._owners, self._is_unread = np.array(owners), np.array(is_unread)
-        self._is_unit = self._owners != NO_UNIT
+        # A piece that always stays is added at each end, so that every run of deleted ones has two edges.
+        self._owners, self._is_unread = np.array([NO_UNIT, *owners, NO_UNIT]), np.array([False, *is_unread, False])
+        self._is_unit, self._pieces = self._owners != NO_UNIT, len(owners)
+        self._has_layout = bool(_LAYOUT.search(self._text))
         self._fillers: dict[tuple[int, int], str] = {}
 
     def without(self, mask: Masks, unread_too: bool) -> str:
-        gone = np.zeros(len(self._owners) + 2, dtype=bool)  # padded, so that every run has two edges
-        gone[1:-1] = np.where(self._is_unit, mask[self._owners], unread_too and self._is_unread)
+        gone = mask[self._owners] & self._is_unit
+        if unread_too:
+            gone |= self._is_unread
         edges = (gone[1:] != gone[:-1]).nonzero()[0].tolist()
         parts, position = [], 0
         for first, stop in zip(edges[::2], edges[1::2], strict=True):
@@ -81,10 +84,10 @@ class _Segment:
     def _left_by(self, first: int, stop: int) -> str:
         """What stands for a run of deleted pieces and the white space around them."""
         start, end = self._previous_ends[first], self._starts[stop]
-        if layout := _LAYOUT.findall(self._text[start:end]):
+        if self._has_layout and (layout := _LAYOUT.findall(self._text[start:end])):
             return "".join(layout)
         before, after = self._text[start : self._starts[first]], self._text[self._previous_ends[stop] : end]
-        at_start, at_end = first == 0, stop == len(self._owners)
+        at_start, at_end = first == 0, stop == self._pieces
         if at_start or at_end:
             return before * at_start + after * at_end
         return after or before or " "

@@ -72,11 +72,11 @@ class Settings:
         if unknown := given.keys() - self.defaults.keys():
             raise InputError(f"unknown option {min(unknown)!r}")
         self.given = {name: value for name, value in given.items() if value is not None}
-        for group in self.groups:
-            group.among(self.given)
+        self._records: dict[type[Options], Any] = {group: group.among(self.given) for group in self.groups}
 
     def __getitem__(self, group: type[Group]) -> Group:
-        return group.among(self.given)
+        record: Group = self._records[group] if group in self._records else group.among(self.given)
+        return record
 
     def changed(self, **values: Any) -> "Settings":
         return Settings(self.groups, self.given | values)

@@ -92,7 +92,7 @@ class Probe:
         return arithmetic.masks_from(index_lists, self.size)
 
     def original(self) -> Floats:
-        logits: Floats = self.logits(self.masks([()]))[0]
+        logits: Floats = self.logits(np.zeros((1, self.size), dtype=bool))[0]
         return logits
 
     def logits(self, masks: Masks, removal: Removal | None = None) -> Floats:
@@ -103,7 +103,7 @@ class Probe:
         for start in range(0, len(new), MASKS_PER_CALL):
             rows = new[start : start + MASKS_PER_CALL]
             answers = self._finite(self.classifier.logits(self.example, masks[rows], removal))
-            self._answers.update((keys[row], answer) for row, answer in zip(rows, answers, strict=True))
+            self._answers.update(zip([keys[row] for row in rows], answers, strict=True))
             self.progress(f"{self.calls - len(new) + start + len(rows)} classifier calls")
         return np.array([self._answers[key] for key in keys]).reshape(-1, len(self.example.classifier.labels))
 
@@ -113,7 +113,7 @@ class Probe:
     def measured(self, removal: Removal | None = None) -> Masks:
         """The masks that this probe's user has asked about, by default under the main removal."""
         wanted = None, removal or self.example.classifier.removals[0]
-        packed = b"".join(bits for asked_with, bits in self._asked if asked_with in wanted)
+        packed = b"".join([bits for asked_with, bits in self._asked if asked_with in wanted])
         rows = np.frombuffer(packed, dtype=np.uint8).reshape(-1, -(-self.size // 8))
         return np.unpackbits(rows, axis=1, count=self.size).astype(bool)
 
@@ -170,5 +170,6 @@ class Probe:
 
 def _keys(masks: Masks, removal: Removal) -> list[_Key]:
     """The whole text is the same input under every removal."""
-    rows = zip(np.count_nonzero(masks, axis=1), np.packbits(masks, axis=1), strict=True)
-    return [(removal if removes else None, packed.tobytes()) for removes, packed in rows]
+    packed = np.packbits(masks, axis=1)
+    whole = bytes(packed.shape[1])
+    return [(None if bits == whole else removal, bits) for bits in map(np.ndarray.tobytes, packed)]

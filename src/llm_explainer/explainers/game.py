@@ -26,6 +26,8 @@ class Game:
         self.side = 1 if probe.chooses(probe.original()) else -1
         self.has_relevance = "relevance" in probe.example.classifier.abilities and not probe.closed
         self._boundary = logit(probe.threshold or 0.5)
+        self._smallest_flip: Masks | None = None
+        self._masks_judged = 0  # for the smallest flip; the probe lists them in the order of asking
 
     @property
     def left(self) -> int:
@@ -61,8 +63,13 @@ class Game:
 
     def smallest_flip(self) -> Masks | None:
         """Among all the masks measured so far; at a tie, the one that flips furthest."""
-        flipping = (measured := self.measured())[self.flips(measured)]
-        return flipping[np.lexsort((self.odds(flipping), flipping.sum(axis=1)))[0]] if len(flipping) else None
+        new = self.measured()[self._masks_judged :]
+        self._masks_judged += len(new)
+        if len(new) and len(flipping := new[self.flips(new)]):
+            if self._smallest_flip is not None:
+                flipping = np.vstack([self._smallest_flip, flipping])
+            self._smallest_flip = flipping[np.lexsort((self.odds(flipping), flipping.sum(axis=1)))[0]]
+        return self._smallest_flip
 
     def _odds(self, logits: Floats) -> Floats:
         return np.asarray(self.side * (self.probe.log_odds(logits) - self._boundary))

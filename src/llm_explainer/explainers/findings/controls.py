@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from llm_explainer.core.classifier import Floats
+from llm_explainer.core.classifier import Floats, masks_from
 from llm_explainer.explainers.findings.span_index import UnitSet
 from llm_explainer.faithfulness.curves import Indices
 
@@ -34,7 +34,8 @@ class Controls:
         self._placed = placed[(placed != own).any(axis=1)]
         is_repeat = np.diff(self._placed, axis=1, prepend=-1) == 0  # runs that are placed at random can overlap
         self._predicted = np.where(is_repeat, 0, support[self._placed]).sum(axis=1)
-        self._overlaps, self.own_prediction = np.isin(self._placed, own).any(axis=1), float(support[own].sum())
+        is_own = masks_from([units], size)[0]
+        self._overlaps, self.own_prediction = is_own[self._placed].any(axis=1), float(support[own].sum())
 
     def stands_out(self, effect: float) -> bool:
         """Few controls come near it. None that overlaps it may, or it is their common part that matters."""

@@ -60,4 +60,7 @@ class DecisionGame(Game):
         return self.decision.margin(logits)
 
     def _flips(self, logits: Floats) -> Masks:
-        return np.array([self.decision.changes(row) for row in logits], dtype=bool)
+        """A decision about the target can change only where the target changes sides, which is quicker to see."""
+        flips = super()._flips(logits) if self.decision.is_about_target else np.ones(len(logits), dtype=bool)
+        flips[flips] = [self.decision.changes(row) for row in logits[flips]]
+        return flips

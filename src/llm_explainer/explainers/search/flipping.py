@@ -1,7 +1,5 @@
 """Shortening the head of an order that flips the decision, by dropping and exchanging its units."""
 
-from itertools import product
-
 import numpy as np
 
 from llm_explainer.core.classifier import Masks
@@ -35,8 +33,7 @@ def _shrink(game: Game, removed: Masks, ranks: Indices, hinted: Masks | None) ->
     odds = np.inf  # so the first move, a drop, is always made
     while game.left > 2:
         inside, outside = _candidates(game, removed, ranks, hinted)
-        pairs = sorted(product(enumerate(inside, 1), enumerate(outside, 1)), key=lambda pair: pair[0][0] * pair[1][0])
-        moves = [[unit] for unit in inside] if odds == np.inf else [[out, new] for (_, out), (_, new) in pairs]
+        moves = [[unit] for unit in inside] if odds == np.inf else _exchanges(inside, outside)
         for start in range(0, len(moves), _AT_A_TIME):
             if not game.left:
                 return False
@@ -49,6 +46,14 @@ def _shrink(game: Game, removed: Masks, ranks: Indices, hinted: Masks | None) ->
         else:
             break
     return False
+
+
+def _exchanges(inside: Indices, outside: Indices) -> list[list[int]]:
+    """Each unit of one list with each of the other, by the product of their places."""
+    products = np.outer(np.arange(1, len(inside) + 1), np.arange(1, len(outside) + 1))
+    rows, columns = np.unravel_index(np.argsort(products, axis=None, kind="stable"), products.shape)
+    pairs: list[list[int]] = np.column_stack([inside[rows], outside[columns]]).tolist()
+    return pairs
 
 
 def _candidates(game: Game, removed: Masks, ranks: Indices, hinted: Masks | None) -> tuple[Indices, Indices]:

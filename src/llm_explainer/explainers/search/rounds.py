@@ -27,6 +27,7 @@ _SIGNIFICANT = 2  # deviations
 class Rounds:
     def __init__(self, game: Game, seed: int) -> None:
         self._game, self._generator, self._masks = game, np.random.default_rng(seed), game.measured()
+        self._added = {mask.tobytes() for mask in self._masks}
         self._relevances = _relevances_of(game)
         self._knows_each_unit, self._random = True, game.probe.masks([()])
         self._guess = self._first_guess()
@@ -114,8 +115,10 @@ class Rounds:
 
     def _add(self, masks: Masks) -> None:
         """Measures them, for the next fit."""
-        self._game.odds(masks)
-        self._masks = np.array(list({mask.tobytes(): mask for mask in (*self._masks, *masks)}.values()))
+        self._game.logits(masks)
+        new = {mask.tobytes(): mask for mask in masks if mask.tobytes() not in self._added}
+        self._added.update(new)
+        self._masks = np.vstack([self._masks, *new.values()])
 
     def _flip_size(self) -> int:
         return 0 if (flip := self._game.smallest_flip()) is None else int(flip.sum())

@@ -26,6 +26,10 @@ _TRUST = 0.3  # the prior's deviation along each view of a guess
 
 _POOLS, _POOLS_TURN = ThreadpoolController(), threading.Lock()
 
+# glibc gives freed memory back to the system above twice the largest block that was freed so far. Each fit would then
+# get its matrices' pages anew, which takes longer than its arithmetic. So one large block is freed, never touched.
+np.empty(16 << 20, dtype=np.uint8)
+
 Factor = tuple[Floats, bool]
 
 
@@ -131,17 +135,19 @@ class Surrogate:
         along_views = self._seen @ self._views.T
         of_views, mass = along_views @ along_views.T + 1, np.abs(self._guess.effects) + 1e-12
         distance = 0.3 + (self.masks @ mass / mass.sum() / 0.4) ** 2
+        by_distance = np.outer(distance, distance)
 
         @cache
         def covariances(uniformity: float) -> tuple[Floats, Floats, Floats, Floats]:
             scale = np.sqrt((1 - uniformity) * self._importance + uniformity / self._game.size)
-            own, noise = self._own_covariance(self._seen, scale), self._prior.noise * np.eye(len(self.odds))
-            return scale, own, self._seen @ own.T, self._radial_kernel(self._seen, scale) + noise
+            own, rest = self._own_covariance(self._seen, scale), self._radial_kernel(self._seen, scale)
+            np.fill_diagonal(rest, rest.diagonal() + self._prior.noise)
+            return scale, own, self._seen @ own.T, rest
 
         @cache
         def tried(variances: Variances) -> tuple[float, Factor, Floats]:
             _, _, of_own, rest = covariances(variances.uniformity)
-            rest = variances.interaction * (rest * np.outer(distance, distance) if variances.locality else rest)
+            rest = variances.interaction * (rest * by_distance if variances.locality else rest)
             factor = cho_factor(of_views + variances.freedom * of_own + rest, check_finite=False)
             return _neg_log_likelihood(factor, unexplained), factor, rest
 
@@ -167,13 +173,19 @@ class Surrogate:
             :, self._word_of
         ]
         for apart in (1, 2, 3) if neighbours else ():  # a triangular window, which is a valid covariance
-            related[:, apart:] += neighbours * (1 - apart / 4) * scaled[:, :-apart]
-            related[:, :-apart] += neighbours * (1 - apart / 4) * scaled[:, apart:]
+            shared = neighbours * (1 - apart / 4) * scaled
+            related[:, apart:] += shared[:, :-apart]
+            related[:, :-apart] += shared[:, apart:]
         return np.asarray(4 * related * scale)
 
     def _radial_kernel(self, asked: Floats, scale: Floats) -> Floats:
-        distances = 0.5 - 2 * (asked * scale**2) @ self._seen.T
-        return np.asarray(self._prior.kernel_variance * np.exp(-distances / self._prior.lengthscale))
+        """In place, since a new matrix for each step would cost as much as the arithmetic."""
+        kernel: Floats = 2 * (asked * scale**2) @ self._seen.T
+        kernel -= 0.5  # now minus the weighted share of the units in which two masks differ
+        kernel /= self._prior.lengthscale
+        np.exp(kernel, out=kernel)
+        kernel *= self._prior.kernel_variance
+        return kernel
 
 
 def _neg_log_likelihood(factor: Factor, values: Floats) -> float:
