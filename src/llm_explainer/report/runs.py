@@ -75,11 +75,10 @@ def describe_forecast(forecast: Forecast) -> Iterator[RenderableType]:
 
 
 def describe_results(run: Run) -> Iterator[RenderableType]:
-    rows = [
-        [a.method, a.target, f"{a.documents:,}", *map(figure, (a.aopc, a.floor_aopc, a.gap))] for a in run.averages()
-    ]
-    if rows:
-        yield plain_table(["method", "target", "documents", "AOPC", "random floor", "gap"], rows)
+    if averages := run.averages():
+        rows = [[a.method, a.target, f"{a.documents:,}", *map(figure, (a.aopc, a.floor_aopc, a.gap))] for a in averages]
+        aopc, gap = f"AOPC under\n{averages[0].aopc_under}", "gap under\ndeletion"
+        yield plain_table(["method", "target", "documents", aopc, "random floor", gap], rows)
     lines = [""]
     if failures := run.failures():
         lines.append(f"{len(failures):,} results failed, and the same command tries them again:")

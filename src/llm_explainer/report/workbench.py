@@ -29,7 +29,7 @@ def describe_comparison(comparison: Comparison) -> Iterator[RenderableType]:
     ]
     header = [
         "method",
-        comparison.metric,
+        "prediction" if comparison.metric == "prediction" else f"{comparison.metric} under\n{comparison.under}",
         "scored",
         "unscored",
         "missing\nscores",

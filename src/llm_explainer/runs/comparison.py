@@ -1,5 +1,7 @@
 """The answer of `compare`."""
 
+from typing import Literal
+
 from llm_explainer.core.records import Record
 from llm_explainer.faithfulness.statistics import Interval
 from llm_explainer.runs.intake import InputReport
@@ -36,6 +38,7 @@ class Comparison(Record):
     """The first standing is the reference. `usd` is what this call spent."""
 
     metric: Metric
+    under: Literal["masking", "deletion"] = "deletion"  # only an AOPC is under masking, if there is a mask token
     standings: tuple[Standing, ...]
     usd: float
     input: InputReport

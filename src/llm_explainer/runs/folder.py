@@ -2,18 +2,20 @@
 
 import json
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any, TypeVar
 
 import filelock
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from llm_explainer.core.database import Database, now
 from llm_explainer.core.errors import InputError, StorageError
-from llm_explainer.core.explanation import Explanation
+from llm_explainer.core.explanation import Explanation, Faithfulness
 from llm_explainer.core.records import PRIVATE
 from llm_explainer.metering.cassette import Exchange
 from llm_explainer.runs import roster
@@ -49,6 +51,12 @@ class MethodOutcome:
     error: str | None = None
     seconds: float = 0.0
     the_documents_fault: bool = False
+
+
+class _Scored(BaseModel):
+    """An explanation's figures alone, which are quicker to read than its units."""
+
+    faithfulness: Faithfulness
 
 
 def spread(items: Sequence[Item], most: int) -> list[Item]:
@@ -180,6 +188,18 @@ class RunFolder:
         for row in spread(self.database.all(query), most):
             ((packed,),) = self.database.all("SELECT explanation FROM results WHERE rowid = ?", row)
             yield self._unpack(packed, Explanation.model_validate_json)
+
+    def has_masking(self) -> bool:
+        """Whether the classifier has a mask token. The columns of `results` are then under masking."""
+        return any("mask" in result.classifier.removals for result in self.some_explanations(1))
+
+    def mean_gaps_under_deletion(self) -> dict[tuple[str, str], float]:
+        """By method and target. It reads every scored explanation, since no column need hold that gap."""
+        query = "SELECT method, target, explanation FROM results WHERE gap NOT NULL AND document NOT IN absent"
+        gaps = defaultdict(list)
+        for method, target, packed in self.database.each(query):
+            gaps[method, target].append(self._unpack(packed, _Scored.model_validate_json).faithfulness.deletion.gap)
+        return {key: fmean(values) for key, values in gaps.items()}
 
     def transcript(self, document_id: str, method: str) -> tuple[Exchange, ...]:
         query = """SELECT transcript FROM results JOIN documents ON document = number

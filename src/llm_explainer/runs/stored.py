@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from llm_explainer.core.explanation import Explanation
 from llm_explainer.core.records import Record
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Average(Record):
-    """Over one method's documents with one target, under masking or, if there is no mask token, deletion."""
+    """Over one method's documents with one target. The `gap` is under deletion, by which the report ranks too."""
 
     method: str
     target: str
@@ -26,6 +26,7 @@ class Average(Record):
     aopc: float | None
     floor_aopc: float | None
     gap: float | None
+    aopc_under: Literal["masking", "deletion"]  # masking, if the classifier has a mask token
 
 
 class Failure(Record):
@@ -69,11 +70,17 @@ class Run:
             return folder.transcript(document_id, method)
 
     def averages(self) -> list[Average]:
+        """By target, and then from the highest gap down."""
         query = """SELECT method, target, count(*), avg(aopc), avg(floor_aopc), avg(gap) FROM results
-            INDEXED BY progress WHERE error IS NULL AND document NOT IN absent
-            GROUP BY target, method ORDER BY target, avg(gap) DESC"""
-        with RunFolder.reading(self.path) as folder:
-            return [Average.of(row) for row in folder.database.all(query)]
+            INDEXED BY progress WHERE error IS NULL AND document NOT IN absent GROUP BY target, method"""
+        with RunFolder.reading(self.path) as folder, folder.database.snapshot():
+            rows = folder.database.all(query)
+            if folder.has_masking():
+                gaps = folder.mean_gaps_under_deletion()
+                averages = [Average.of([*row[:-1], gaps.get(row[:2]), "masking"]) for row in rows]
+            else:
+                averages = [Average.of([*row, "deletion"]) for row in rows]
+        return sorted(averages, key=lambda each: (each.target, each.gap is None, -(each.gap or 0)))
 
     def failures(self) -> list[Failure]:
         query = """SELECT id, method, error FROM results INDEXED BY progress JOIN documents ON document = number

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean, stdev
+from typing import Literal
 
 from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.errors import InputError
-from llm_explainer.core.explanation import Explanation
+from llm_explainer.core.explanation import Explanation, Faithfulness
 from llm_explainer.core.options import Settings
 from llm_explainer.core.records import digest
 from llm_explainer.core.versions import Versions, revised
 from llm_explainer.explainers.explainer import Explainer
 from llm_explainer.explainers.registry import MethodName, find_explainer, find_explainers
+from llm_explainer.faithfulness.metrics import figures_of
 from llm_explainer.faithfulness.scorer import ScoringOptions
 from llm_explainer.faithfulness.statistics import interval_of
 from llm_explainer.llm.options import LLMOptions
@@ -88,6 +90,7 @@ def compare_entrants(job: Job, entrants: Sequence[Entrant], source: Source, out:
     seen = set()
     tallies = [_Tally(entrant, metric) for entrant in entrants]
     with RunFolder.reading(done.path) as folder:
+        is_masked = metric == "aopc" and folder.has_masking()
         for document, group in groupby(folder.outcomes(), key=lambda pair: pair[0]):
             if (text := digest(document.text, document.pair)) in seen:  # under another id, it is no more evidence
                 continue
@@ -96,7 +99,13 @@ def compare_entrants(job: Job, entrants: Sequence[Entrant], source: Source, out:
             for tally in tallies:
                 tally.add(document.id, [results.get(explainer.name) for explainer in tally.side.repeats])
     standings = tuple(tally.against(tallies[0]) for tally in tallies)
-    return Comparison(metric=metric, standings=standings, usd=done.usd - before, input=done.input)
+    under: Literal["masking", "deletion"] = "masking" if is_masked else "deletion"
+    return Comparison(metric=metric, under=under, standings=standings, usd=done.usd - before, input=done.input)
+
+
+def _value(figures: Faithfulness, metric: Metric) -> float | None:
+    """The gap is the one by which the report ranks, and the AOPC is the paper's."""
+    return {"gap": figures.deletion.gap, "prediction": figures.prediction, "aopc": figures.main.aopc}[metric]
 
 
 class _Tally:
@@ -115,9 +124,8 @@ class _Tally:
             if talk := result.conversation:
                 self._requests += talk.requests
                 self._corrections += talk.corrections
-            if figures := result.faithfulness:
-                value = getattr(figures if self._metric == "prediction" else figures.main, self._metric)
-                values += [] if value is None else [value]
+            if (figures := figures_of(result)) and (value := _value(figures, self._metric)) is not None:
+                values.append(value)
         self._failed += len(repeats) - len(values)
         if values:
             self.values[document] = fmean(values)
