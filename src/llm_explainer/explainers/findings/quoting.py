@@ -21,7 +21,8 @@ def quote_places(span_index: SpanIndex, spans: Sequence[Span]) -> tuple[str, boo
         if span in occurrences:
             numbers = [number for number, each in enumerate(occurrences, 1) if each in left]
             quotes.append(_quoted(span_index, span.text, len(occurrences)) + _which(numbers, len(occurrences)))
-            left = {each: None for each in left if each not in occurrences}
+            for each in occurrences:
+                left.pop(each, None)
         else:  # a piece of a word, or a phrase that overlaps itself
             quotes.append(_quoted(span_index, span.text, 1))
             is_complete = False
