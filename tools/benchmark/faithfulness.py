@@ -135,6 +135,38 @@ def measure_faithfulness(work, model, texts, *, count=50, precision="fp32", trai
     yield f"Of {tried} random three-word spans, {held} held as a claim in either direction ({held / tried:.1%})."
 
 
+def errors_of_steps(classifier, text, methods):
+    """For each method and removal, each metric on the usual steps and on every step."""
+    usual, exact = (explain_each(text, classifier, methods, target=1, exact=on, cache=False) for on in (False, True))
+    return [
+        {"method": first.method, "usual": dict(rough), "exact": dict(getattr(second.faithfulness, removal))}
+        for first, second in zip(usual, exact, strict=True)
+        for removal in ("masking", "deletion")
+        if first.faithfulness.steps == "grid" and (rough := getattr(first.faithfulness, removal))
+    ]
+
+
+def measure_scoring_error(work, model, texts, *, count=20, methods=("rank-search", "shap"), precision="fp32", train=""):
+    """The mean, and in brackets the worst, error of the scorer's usual steps against every step.
+
+    MODEL can also be tf-idf or trees, which are fitted to the labelled file --train. Texts that are short enough to be
+    scored on every step anyway are left out.
+    """
+    classifier = open_classifier(model, train, precision, "")
+    chosen = enumerate(both_labels(texts, count, classifier))
+    cases = [case for n, text in chosen for case in work.piece(f"text {n}", errors_of_steps, classifier, text, methods)]
+
+    def row(method):
+        pairs = [(case["usual"], case["exact"]) for case in cases if case["method"] == method]
+        cells = {"method": method, "cases": len(pairs)}
+        for name in ("aopc", "aopc_positive", "aopc_negative", "comprehensiveness", "sufficiency", "gap"):
+            errors = [abs(usual[name] - exact[name]) for usual, exact in pairs if exact[name] is not None]
+            cells[name] = f"{np.mean(errors):.3f} ({max(errors):.3f})" if errors else None
+        return cells | {"same flip": sum(usual["flip"] == exact["flip"] for usual, exact in pairs)}
+
+    yield [row(method) for method in methods]
+
+
 def deleted_units(units, edited):
     """The units that an edit lacks. Punctuation that it added is passed over."""
     mask, left = np.ones(len(units), dtype=bool), re.findall(r"\w+|[^\w\s]", edited.lower())

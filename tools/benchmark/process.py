@@ -1,8 +1,11 @@
 """Runs the `llm-explainer` command in a new process, as users do."""
 
 import os
+import re
 import subprocess
 import sys
+from contextlib import contextmanager
+from pathlib import Path
 
 from benchmark.common import timed
 from benchmark.work import ROOT
@@ -20,6 +23,26 @@ print("", code, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024, 
 def start_command(*arguments):
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+@contextmanager
+def serving(model):
+    """The address and process id of `llm-explainer serve`, on a free port of loopback."""
+    command = [*COMMAND, "serve", "--model", model, "--port", "0"]
+    with subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            said = ""
+            while not (ready := re.search(r"^Serving .* at (\S+)$", said, re.M)):
+                said += (line := server.stderr.readline())
+                if not line:
+                    sys.exit(f"llm-explainer serve did not start:\n{said}")
+            yield ready[1], server.pid
+        finally:
+            server.terminate()
+
+
+def peak_megabytes(process_id):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process_id}/status").read_text())[1]) // 1024
 
 
 def run_command(*arguments, may_fail=False):

@@ -1,35 +1,69 @@
-"""What everyday use is like: a command's time, a long process's memory, a lower precision, and another server."""
+"""What everyday use is like: each interface's time, a long process's memory, a lower precision, and another server."""
 
+import json
 import os
 import random
+import sys
 import tempfile
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 from mock_openai import MockOpenAI
+from transformers import AutoTokenizer
 
-from benchmark.common import faithfulness_of, free_llm, read_texts
-from benchmark.process import run_command
+from benchmark.common import faithfulness_of, free_llm, read_texts, timed
+from benchmark.process import peak_megabytes, run_command, serving
 from llm_explainer import explain
 
 METHODS = ["rank-search", "shap", "ig", "occlusion", "lime", "attention", "random", "grounded", "paper-token"]
-SENTENCE = "Cold soup, and a waiter who could not have cared less."
+WARM_UP = "Cold soup, and a waiter who could not have cared less about us, or about anyone else in the room."
 
 
-def measure_commands(work, model, texts):
-    """The seconds that `explain` takes in a new process, on a sentence and on the median of some texts."""
-    texts = sorted(read_texts(texts), key=len)
+def openings(model, texts, lengths):
+    """The texts in a row, cut after each number of tokens."""
+    joined = "\n\n".join(texts)
+    offsets = AutoTokenizer.from_pretrained(model)(joined, add_special_tokens=False, verbose=False).encodings[0].offsets
+    if len(offsets) < max(lengths):
+        sys.exit(f"The texts have {len(offsets):,} tokens in all, and {max(lengths):,} are needed.")
+    return {length: joined[: offsets[length - 1][1]] for length in lengths}
 
-    def seconds(text, flags):
-        return f"{run_command('explain', text, '--model', model, '--no-cache', *flags)['seconds']:.1f}"
 
-    def row(*flags):
-        name = " ".join(["explain", *flags])
-        return {"seconds": name, "sentence": seconds(SENTENCE, flags), "text": seconds(texts[len(texts) // 2], flags)}
+def through_python(model, texts, process_id="self"):
+    """The peak memory is that of the process which holds the classifier."""
+    explain(WARM_UP, model, cache=False)
+    for text in texts:
+        seconds, result = timed(explain, text, model, windows=True, cache=False)
+        yield {"seconds": seconds, "calls": result.classifier_calls, "megabytes": peak_megabytes(process_id)}
 
-    seconds(SENTENCE, ["--llm", "embedded"])  # This downloads what is missing, and fills the disk's cache.
-    yield [work.piece("the default", row), work.piece("three methods", row, "--method", "grounded,shap,ig")]
+
+def through_server(model, texts):
+    with serving(model) as (address, process_id):
+        yield from through_python(address, texts, process_id)
+
+
+def through_command(model, texts):
+    for text in texts:
+        done = run_command("explain", "--model", model, "--windows", "--no-cache", "--json", "--", text)
+        (result,) = json.loads(done["output"])
+        yield {"seconds": done["seconds"], "calls": result["classifier_calls"], "megabytes": done["megabytes"]}
+
+
+def measure_interfaces(work, model, texts, *, tokens=(30, 400, 4000)):
+    """The default explanation's time and memory in warm Python, by the command, and through the server.
+
+    Each text is timed once, with its scoring, and is read by windows if it is too long. It needs a quiet machine.
+    """
+    # A process's peak memory never falls, so the shortest goes first.
+    by_length = openings(model, read_texts(texts), sorted(tokens))
+    ways = {"Python, warm": through_python, "the command": through_command, "the server, warm": through_server}
+    found = {name: work.piece(name, list, way(model, by_length.values())) for name, way in ways.items()}
+    yield [
+        {"tokens": length, "through": name, "seconds": f"{each[place]['seconds']:.2f}"}
+        | {"calls, without scoring": each[place]["calls"], "peak MB": each[place]["megabytes"]}
+        for place, length in enumerate(by_length)
+        for name, each in found.items()
+    ]
 
 
 def megabytes_while_explaining(model, texts, count):
