@@ -39,7 +39,7 @@ _RULES = [
      lambda text: "service" in sentences(text)[-1].lower(), -3, {}),
     ("any drug for blood pressure", "family", "abstracts", any_of(DRUGS), -3, {"ngrams": 2}),
     ('both "you" and "movie"', "together", "films", both(any_of("you"), any_of("movie")), -3, {}),
-    ('the phrase "was very"', "phrase", "restaurants", any_of("was very"), -1, {"base": "tainted"}),
+    ('the phrase "was very"', "phrase", "restaurants", any_of("was very"), 1, {"base": "tainted"}),
     ("a group's size, such as n = 12", "pattern", "abstracts", matching(r"\bn\s*=\s*\d"), 2, {"c": 10}),
     ('the word "story"', "word", "films", any_of("story"), 2, {"c": 1}),
     ("any member of staff", "family", "restaurants", any_of(STAFF), 3, {"base": "transformer"}),
