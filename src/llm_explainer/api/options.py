@@ -5,10 +5,12 @@ from typing import Self
 
 from pydantic import model_validator
 
+from llm_explainer.auditing.options import AuditOptions, CorpusOptions
 from llm_explainer.classifiers.options import ClassifierOptions
 from llm_explainer.core.options import Options, option
 from llm_explainer.core.progress import ProgressOptions
 from llm_explainer.core.target import TargetOptions
+from llm_explainer.explainers.explainer import CriteriaOptions
 from llm_explainer.explainers.registry import method_options
 from llm_explainer.faithfulness.scorer import ScoringOptions
 from llm_explainer.llm.options import LLMOptions
@@ -37,3 +39,5 @@ _SHARED: Groups = (ClassifierOptions, *RECORDED_OPTIONS, LLMOptions, MeterOption
 EXPLAIN_OPTIONS: Groups = (*_SHARED, SingleTextOptions)
 RUN_OPTIONS: Groups = (*_SHARED, InputOptions, BatchOptions)
 COMPARE_OPTIONS: Groups = (*RUN_OPTIONS, ComparisonOptions)
+CHECK_OPTIONS: Groups = (ClassifierOptions, CorpusOptions, MeterOptions, InputOptions, ProgressOptions)
+AUDIT_OPTIONS: Groups = (*CHECK_OPTIONS, AuditOptions, CriteriaOptions, LLMOptions)

@@ -1,5 +1,7 @@
 """Any classifier, with each text that it is sent counted against the meter's limit."""
 
+from collections.abc import Sequence
+
 from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks
 from llm_explainer.core.example import Example, Removal, TextInput
 from llm_explainer.metering.meter import count_calls
@@ -21,6 +23,10 @@ class Counted(Classifier):
     def predict(self, source: TextInput) -> Floats:
         count_calls(1)
         return self._classifier.predict(source)
+
+    def predict_many(self, sources: Sequence[TextInput]) -> Floats:
+        count_calls(len(sources))
+        return self._classifier.predict_many(sources)
 
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
         count_calls(len(keep) * (1 if target is None else 2))

@@ -93,6 +93,11 @@ class FunctionClassifier(Classifier):
             return super().predict(source)
         return self._ask(None, [source.segments], self._survey.underflows).ravel()
 
+    def predict_many(self, sources: Sequence[TextInput]) -> Floats:
+        if not self._survey.is_done:
+            self.encode(sources[0])
+        return self._ask(None, [source.segments for source in sources], self._survey.underflows)
+
     def _threshold_of_label_1(self) -> float | None:
         if (found := own_threshold(self._estimator, self._name)) is None:
             return None

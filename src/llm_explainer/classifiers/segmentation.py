@@ -13,7 +13,7 @@ UNITS_VERSION = 2  # raise it whenever the same text could be cut, edited or rea
 Range = tuple[int, int]
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # scripts written without spaces
-_UNSPACED_RUN = regex.compile(rf"(?:(?=[\p{{L}}\p{{M}}])[{_UNSPACED}])++")
+UNSPACED_RUN = regex.compile(rf"(?:(?=[\p{{L}}\p{{M}}])[{_UNSPACED}])++")
 _WORDS_PER_SPACED_RUN = 1.5  # with fewer, the user has put spaces between the words of such a script
 _CHARACTER = regex.compile(r"(?=\S)\X")
 
@@ -50,7 +50,7 @@ def _word_boundaries(text: str) -> set[int]:
         boundaries.update(stop.span())
     for joiner in _JOINER.finditer(text):
         boundaries.difference_update(range(joiner.start(), joiner.end() + 1))
-    runs = [run.span() for run in _UNSPACED_RUN.finditer(text)]
+    runs = [run.span() for run in UNSPACED_RUN.finditer(text)]
     inside_runs = boundaries.intersection(place for start, end in runs for place in range(start + 1, end))
     has_spaces = any(text[end:start].isspace() for (_, end), (start, _) in pairwise(runs))
     is_spaced_by_user = has_spaces and len(runs) + len(inside_runs) <= _WORDS_PER_SPACED_RUN * len(runs)

@@ -7,11 +7,12 @@ from llm_explainer.cli.flags import Parser, command
 from llm_explainer.core.errors import InputError
 
 SOME_FAILED, REGRESSION = 5, 6
+FILES = "CSV, TSV, xlsx, JSONL, Parquet, RIS, MEDLINE, or a folder of text files"
 
 
 def _add_batch(parser: Parser) -> None:
     add = parser.add_argument
-    add("source", metavar="FILE", help="CSV, TSV, xlsx, JSONL, Parquet, RIS, MEDLINE, or a folder of text files")
+    add("source", metavar="FILE", help=FILES)
     add("--out", metavar="DIR", help="the folder for the results")
     add("--dry-run", action="store_true", help="count the documents and estimate calls, cost and time; spend nothing")
     parser.add_json()

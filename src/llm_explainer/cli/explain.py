@@ -1,6 +1,7 @@
 """`llm-explainer explain` and `replay`"""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import llm_explainer
@@ -43,17 +44,25 @@ def _standard_input() -> str:
 
 
 def _replay_flags(parser: Parser) -> None:
-    parser.add_argument("cassette", metavar="FILE", help="a cassette from explain --record")
+    parser.add_argument(
+        "cassette", metavar="FILE", help="a cassette from explain --record, or an audit's folder or cassette"
+    )
     parser.add_json()
     parser.add_methods(default="those recorded")
 
 
 @command(_replay_flags)
 def replay(cassette: str, methods: list[str] | None = None, as_json: bool = False) -> None:
-    """show a recorded explanation again, with no network, key or model"""
-    from llm_explainer.cli.output import show, working
+    """show a recorded explanation or audit again, with no network, key or model"""
+    from llm_explainer.auditing.result import is_audit
+    from llm_explainer.cli.output import REPLAYED, show, show_either, working
 
+    if is_audit(Path(cassette)):
+        from llm_explainer.report.audit.terminal import describe_audit
+
+        audit = llm_explainer.replay_audit(cassette, ",".join(methods or ()) or None)
+        return show_either(as_json, audit, [*describe_audit(audit), REPLAYED])
     with working() as progress:
         progress("replaying")
         explanations = llm_explainer.replay(cassette, methods)
-    show(explanations, as_json, replayed=True)
+    return show(explanations, as_json, replayed=True)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
+from llm_explainer.cli.audit import audit, check
 from llm_explainer.cli.batch import compare, run
 from llm_explainer.cli.explain import explain, replay
 from llm_explainer.cli.flags import Parser
@@ -23,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="llm-explainer", description="Explain a text classifier's decision, and measure the explanation."
     )
     parser.add_argument("--version", action="version", version=version("llm-explainer"))
-    parser.add_commands(explain, replay, run, report, export, ledger, compare, schemes, serve, icu_)
+    parser.add_commands(explain, audit, check, replay, run, report, export, ledger, compare, schemes, serve, icu_)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a character must not lose the result
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -18,6 +18,7 @@ from llm_explainer.report.terminal import to_terminal
 from llm_explainer.report.wording import printable
 from llm_explainer.runs.options import Status
 
+REPLAYED = "Replayed: the costs are the recording's, and nothing was spent now."
 _SECONDS_BETWEEN_LINES = 10
 
 
@@ -75,5 +76,5 @@ def show_either(as_json: bool, data: object, parts: Iterable[RenderableType]) ->
 
 
 def show(explanations: Sequence[Explanation], as_json: bool, *, replayed: bool) -> None:
-    note = ["Replayed: the costs are the recording's, and nothing was spent now."] if replayed else []
+    note = [REPLAYED] if replayed else []
     show_either(as_json, explanations, [to_terminal(explanations), *note])

@@ -1,5 +1,6 @@
 """`llm-explainer report`, `export` and `ledger`, which read a run's folder"""
 
+from pathlib import Path
 from typing import Any
 
 import llm_explainer
@@ -14,7 +15,13 @@ def _report_flags(parser: Parser) -> None:
 @command(_report_flags)
 def report(folder: str, **options: Any) -> None:
     """write a run's report, as one HTML page with its tables and figures, from stored results"""
-    print(llm_explainer.write_report(folder, **options))
+    from llm_explainer.auditing.result import is_audit
+
+    if is_audit(Path(folder)):
+        from llm_explainer.report.audit.page import write_audit_page
+
+        return print(write_audit_page(llm_explainer.Audit.open(folder), Path(folder)))
+    return print(llm_explainer.write_report(folder, **options))
 
 
 def _export_flags(parser: Parser) -> None:
@@ -38,7 +45,9 @@ def _ledger_flags(parser: Parser) -> None:
 def ledger(folder: str, as_json: bool = False) -> None:
     """show what a run spent; export --per request lists each request"""
     from llm_explainer.cli.output import show_either
+    from llm_explainer.metering.ledger import LEDGER_FILE
     from llm_explainer.report.runs import describe_spending
 
-    stored = llm_explainer.Run.open(folder)
+    # An audit's folder has the same ledger, and none of a run's other files.
+    stored = llm_explainer.Run(Path(folder)) if Path(folder, LEDGER_FILE).is_file() else llm_explainer.Run.open(folder)
     show_either(as_json, stored.spending(), describe_spending(stored))

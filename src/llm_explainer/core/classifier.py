@@ -32,6 +32,10 @@ class Classifier(ABC):
         logits: Floats = self.logits(example, masks_from([()], len(example.units)), example.classifier.removals[0])[0]
         return logits
 
+    def predict_many(self, sources: Sequence[TextInput]) -> Floats:
+        """One row of logits for each text, whole."""
+        return np.array([self.predict(source) for source in sources])
+
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
         """Logits with each unit's embedding blended with the baseline's (`keep` 1 is the unit itself).
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Final, Literal
 
@@ -65,8 +66,6 @@ class Cassette(Record):
             raise InputError(f"{path}: a message's content must be a list of lines") from None
         cassette = cls.checked(data, str(path))
         check_unit_count(len(cassette.example.units), cassette.example.source.unit)
-        if sum(exchange.keeps for exchange in cassette.exchanges) > MAX_MESSAGES:
-            raise InputError(f"the requests in {path} hold more than {MAX_MESSAGES:,} messages")
         return cassette
 
     def save(self, path: Path) -> None:
@@ -78,17 +77,20 @@ class Cassette(Record):
         with replacing(path, private=False) as unfinished:
             unfinished.write_text(text + "\n", encoding="utf-8")
 
-    def conversation(self) -> list[tuple[Request, Reply]]:
-        pairs = []
-        before: tuple[Message, ...] = ()
-        demands = None
-        for exchange in self.exchanges:
-            if (demands := exchange.demands or demands) is None:
-                raise InputError("the cassette's first exchange has no demands")
-            request = Request(messages=before[: exchange.keeps] + exchange.adds, config=demands)
-            pairs.append((request, exchange.reply))
-            before = (*request.messages, exchange.reply.message)
-        return pairs
+
+def conversation_of(exchanges: Sequence[Exchange]) -> list[tuple[Request, Reply]]:
+    if sum(exchange.keeps for exchange in exchanges) > MAX_MESSAGES:
+        raise InputError(f"the cassette's requests hold more than {MAX_MESSAGES:,} messages")
+    pairs = []
+    before: tuple[Message, ...] = ()
+    demands = None
+    for exchange in exchanges:
+        if (demands := exchange.demands or demands) is None:
+            raise InputError("the cassette's first exchange has no demands")
+        request = Request(messages=before[: exchange.keeps] + exchange.adds, config=demands)
+        pairs.append((request, exchange.reply))
+        before = (*request.messages, exchange.reply.message)
+    return pairs
 
 
 def as_exchanges(conversation: list[tuple[Request, Reply]]) -> tuple[Exchange, ...]:

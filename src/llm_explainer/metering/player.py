@@ -1,35 +1,31 @@
 """Replaying a cassette. The conversation is held again, against the stored output of each stage."""
 
-import difflib
 import json
-from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from llm_explainer.core.chat import ChatModel, Reply, ReplyGrammar, Request, shared_length
+from llm_explainer.core.chat import ChatModel
 from llm_explainer.core.classifier import Classifier, Floats
 from llm_explainer.core.errors import InputError, MissingAnswer, ReplayMismatch
 from llm_explainer.core.example import Example, TextInput
 from llm_explainer.core.probe import Probe
 from llm_explainer.core.versions import FORMAT_1_DEFAULTS
 from llm_explainer.metering.cassette import Cassette, StoredStage
-from llm_explainer.metering.tape import Output, Stage, Tape
+from llm_explainer.metering.recorded_llm import RecordedLLM
+from llm_explainer.metering.tape import Output, Stage
 from llm_explainer.metering.taped_classifier import TapedClassifier
 
-_DIFF_LINES = 12
 
-
-class Player(Tape):
+class Player(RecordedLLM):
     may_show_cached_answers = False
 
     def __init__(self, path: Path, cassette: Cassette) -> None:
-        super().__init__()
-        self.path, self.cassette = path, cassette
-        self.name = str(cassette.llm)  # it is the ChatModel too
-        self._unplayed = cassette.conversation()
+        advice = f"If the change is meant, record again: use --record {path} in place of --replay."
+        super().__init__(path, cassette.llm, cassette.exchanges, advice)
+        self.cassette = cassette
         self._stages: dict[tuple[str, str], list[StoredStage]] = {}
         for stored in cassette.stages:
             self._stages.setdefault((stored.stage, stored.inputs), []).append(stored)
@@ -61,20 +57,6 @@ class Player(Tape):
             return any(stage.has_options({**recorded, "max_calls": calls}) for calls in (None, usual))
         return stage.has_options(recorded)
 
-    def complete(self, request: Request, grammar: ReplyGrammar) -> Reply:
-        # A request that was made twice has two replies, of which only the first was paid for.
-        for number, (recorded, reply) in enumerate(self._unplayed):
-            if self.is_same_request(recorded, request):
-                self.transcript.append(self._unplayed.pop(number))
-                return reply
-        others = (recorded for recorded, _ in self._unplayed or self.transcript)
-        closest = max(others, key=lambda other: shared_length(other.messages, request.messages), default=None)
-        what = f"request {len(self.transcript) + 1} to the LLM differs"
-        raise ReplayMismatch(self._mismatch(what, _lines(closest) if closest else [], _lines(request)))
-
-    def is_same_request(self, recorded: Request, request: Request) -> bool:
-        return recorded == request
-
     def _example(self, source: TextInput) -> Example:
         example = self.cassette.example
         if source.unit == "token" and not example.windows:  # a function's tokens are its words
@@ -95,16 +77,3 @@ class Player(Tape):
         if recorded != asked:
             lines = (str(value).split("\n") for value in (recorded, asked))
             raise ReplayMismatch(self._mismatch(f"{what} differs", *lines))
-
-    def _mismatch(self, what: str, recorded: Sequence[str] = (), asked: Sequence[str] = ()) -> str:
-        diff = difflib.unified_diff(recorded, asked, "recorded", "now", n=1, lineterm="")
-        lines = [line if len(line) < 400 else line[:400] + "..." for line in islice(diff, _DIFF_LINES)]
-        advice = f"If the change is meant, record again: use --record {self.path} in place of --replay."
-        return "\n".join([f"{self.path} does not match: {what}", *lines, advice])
-
-
-def _lines(request: Request) -> list[str]:
-    lines = []
-    for message in request.messages:
-        lines += [f"[{message.role}]", *message.content.split("\n"), *(c.arguments for c in message.tool_calls)]
-    return lines + request.config.model_dump_json(indent=1).split("\n")

@@ -24,7 +24,7 @@ _COUNTS = {
 }
 
 
-def _lines(lines: Iterable[str]) -> Text:
+def plain_lines(lines: Iterable[str]) -> Text:
     return Text(printable("\n".join(lines)))
 
 
@@ -45,7 +45,7 @@ def describe_input(report: InputReport) -> Text:
         lines.append(
             f"Labels that the model lacks, read as unlabelled (see --label-map): {_some(unknown, len(unknown))}"
         )
-    return _lines([*lines, *report.notes])
+    return plain_lines([*lines, *report.notes])
 
 
 def _some(items: Sequence[str], count: int) -> str:
@@ -71,7 +71,7 @@ def describe_forecast(forecast: Forecast) -> Iterator[RenderableType]:
         for m in forecast.methods
         if m.undiscounted_usd > m.expected_usd
     ]
-    yield _lines(["", *notes, "Nothing was spent. Times are rough."])
+    yield plain_lines(["", *notes, "Nothing was spent. Times are rough."])
 
 
 def describe_results(run: Run) -> Iterator[RenderableType]:
@@ -83,7 +83,7 @@ def describe_results(run: Run) -> Iterator[RenderableType]:
     if failures := run.failures():
         lines.append(f"{len(failures):,} results failed, and the same command tries them again:")
         lines += [f"  {failure.id}, {failure.method}: {failure.error}" for failure in failures[:_SHOWN]]
-    yield _lines([*lines, f"Spent {dollars(run.usd)}. The results are in {run.path}."])
+    yield plain_lines([*lines, f"Spent {dollars(run.usd)}. The results are in {run.path}."])
 
 
 def describe_spending(run: Run) -> Iterator[RenderableType]:
@@ -96,4 +96,6 @@ def describe_spending(run: Run) -> Iterator[RenderableType]:
         for s in run.spending()
     ]
     yield plain_table(["method", "LLM", "state", "requests", "input", "cached", "output", "USD"], rows)
-    yield _lines(["", f"In all, ${run.usd:,.4f}. Unconfirmed requests may have been billed, and count at their worst."])
+    yield plain_lines(
+        ["", f"In all, ${run.usd:,.4f}. Unconfirmed requests may have been billed, and count at their worst."]
+    )

@@ -6,7 +6,7 @@ import pickle
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -85,6 +85,9 @@ class Cluster(Classifier):
 
     def predict(self, source: TextInput) -> Floats:
         return self.perform(lambda classifier: [classifier.predict(source)])[0]
+
+    def predict_many(self, sources: Sequence[TextInput]) -> Floats:
+        return self.perform(lambda classifier: [classifier.predict_many(sources)])[0]
 
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
         return self.perform(lambda classifier: [_same(classifier, example).blend(example, keep, baseline, target)])[0]

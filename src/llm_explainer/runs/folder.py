@@ -4,7 +4,7 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -65,6 +65,23 @@ def spread(items: Sequence[Item], most: int) -> list[Item]:
     return [items[step * (len(items) - 1) // max(1, count - 1)] for step in range(count)]
 
 
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Makes the folder, and keeps other processes from working on it."""
+    lock = filelock.FileLock(path / LOCK_FILE, mode=PRIVATE, blocking=False)  # freed if the process dies
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"another process is working on {path}; wait for it to end") from None
+    except OSError as error:
+        raise StorageError(f"cannot use the folder {path}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 class RunFolder:
     """What it reads is of the documents in the last input, unless it says otherwise."""
 
@@ -88,22 +105,8 @@ class RunFolder:
     @classmethod
     @contextmanager
     def writing(cls, path: Path) -> Iterator["RunFolder"]:
-        lock = filelock.FileLock(path / LOCK_FILE, mode=PRIVATE, blocking=False)  # freed if the process dies
-        try:
-            path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(f"another process is working on {path}; wait for it to end") from None
-        except OSError as error:
-            raise StorageError(f"cannot use the folder {path}: {error.strerror}") from None
-        try:
-            database = Database(path / RUN_FILE, FORMAT, _SCHEMA)
-            try:
-                yield cls(path, database)
-            finally:
-                database.close()
-        finally:
-            lock.release()
+        with locked(path), closing(Database(path / RUN_FILE, FORMAT, _SCHEMA)) as database:
+            yield cls(path, database)
 
     def facts(self) -> dict[str, Any]:
         return {name: json.loads(value) for name, value in self.database.all("SELECT * FROM facts ORDER BY rowid")}

@@ -32,9 +32,12 @@ def create_app(model: HuggingFaceClassifier, token: str | None = None) -> FastAP
     app.add_exception_handler(RequestValidationError, _invalid)
     app.add_exception_handler(ExplainerError, _failed)
 
-    def example_for(question: Question, copies: int = 1) -> Example:
+    def check_identity(question: protocol.Addressed) -> None:
         if question.identity not in (None, identity):
             raise HTTPException(409, f"it now serves {info.name} ({identity})")
+
+    def example_for(question: Question, copies: int = 1) -> Example:
+        check_identity(question)
         example = encode(question.source)
         if copies > 1 and copies * example.token_count > protocol.MAX_TOKENS:
             raise InputError(f"masks times tokens is above the limit of {protocol.MAX_TOKENS:,}; send fewer masks")
@@ -61,6 +64,13 @@ def create_app(model: HuggingFaceClassifier, token: str | None = None) -> FastAP
             raise InputError(f"for {info.name}, removal must be {' or '.join(info.removals)}")
         answer = classifier.logits(example, _masks(question.masks, example), question.removal)
         return protocol.Logits(logits=answer.tolist())
+
+    @app.post("/v1/predict", summary="Logits of several texts, each whole")
+    def predict(question: protocol.TextsQuestion) -> protocol.Logits:
+        check_identity(question)
+        if sum(len(text) for source in question.sources for text in source.segments) > protocol.MAX_TEXTS_CHARACTERS:
+            raise InputError(f"the texts are above the limit of {protocol.MAX_TEXTS_CHARACTERS:,} characters in all")
+        return protocol.Logits(logits=classifier.predict_many(question.sources).tolist())
 
     @app.post("/v1/blend", summary="Logits and gradients under soft masks")
     def blend(question: BlendQuestion) -> protocol.Blended:

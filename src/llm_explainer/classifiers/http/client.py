@@ -1,7 +1,7 @@
 """A classifier behind `llm-explainer serve`. The client loads no weights and no tokenizer."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -56,6 +56,17 @@ class RemoteClassifier(Classifier):
             rows += self._ask("logits", example.source, protocol.Logits, masks=_lists(part), removal=removal).logits
         return np.array(rows)
 
+    def predict_many(self, sources: Sequence[TextInput]) -> Floats:
+        longest = max(sum(map(len, source.segments)) for source in sources)
+        size, rows = min(protocol.MAX_TEXTS, max(1, protocol.MAX_TEXTS_CHARACTERS // 2 // longest)), []
+        for start in range(0, len(sources), size):
+            body = {
+                "sources": [each.model_dump() for each in sources[start : start + size]],
+                "identity": self._identity,
+            }
+            rows += self._request("predict", body, protocol.Logits, RESTART_SECONDS).logits
+        return np.array(rows)
+
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
         answers = [
             self._ask("blend", example.source, protocol.Blended, keep=part.tolist(), baseline=baseline, target=target)
@@ -97,7 +108,9 @@ class RemoteClassifier(Classifier):
         except (ValidationError, ValueError, LookupError, TypeError):
             status = 404
         if status == 404:
-            raise ClassifierError(f"{self._url} does not answer like llm-explainer serve (HTTP {response.status_code})")
+            release = " of release 0.5.0 or later" if route == "predict" else ""
+            how = f"does not answer like llm-explainer serve{release} (HTTP {response.status_code})"
+            raise (Unavailable if release else ClassifierError)(f"{self._url} {how}")
         if status == 409:
             raise Unavailable(f"the model behind {self._url} has changed: it was {self._identity}, and {detail}")
         raise (InputError if status in (413, 422) else ClassifierError)(f"{self._url}: {detail}")

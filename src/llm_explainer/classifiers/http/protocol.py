@@ -12,6 +12,8 @@ TOKEN_VARIABLE = "LLM_EXPLAINER_TOKEN"
 MAX_BODY_BYTES = 16_000_000
 MAX_MASKS = 1024
 MAX_BLENDS = 32
+MAX_TEXTS = 256
+MAX_TEXTS_CHARACTERS = 2_000_000  # of all the texts of one request
 MAX_TOKENS = 1_000_000  # masks times the text's tokens
 MAX_WAITING = 64
 
@@ -55,9 +57,16 @@ class ServedModel(Record):
     max_input_tokens: int
 
 
-class Question(Record):
-    source: TextInput
+class Addressed(Record):
     identity: str | None = Field(None, description="From /v1/model. If another model is served, the answer is 409.")
+
+
+class Question(Addressed):
+    source: TextInput
+
+
+class TextsQuestion(Addressed):
+    sources: list[TextInput] = Field(min_length=1, max_length=MAX_TEXTS)
 
 
 class LogitsQuestion(Question):

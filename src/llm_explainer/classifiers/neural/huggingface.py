@@ -1,6 +1,7 @@
 """A Hugging Face sequence classifier, masked on token ids. Several windows vote by their mean logits."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -68,16 +69,25 @@ class HuggingFaceClassifier(Classifier):
 
     def predict(self, source: TextInput) -> Floats:
         """An edit may leave nothing but markers, which the model can answer although `encode` refuses them."""
-        return np.asarray(self._runner.logits([row_of(w) for w in self._tokenised(source).windows]).mean(axis=0))
+        return self.predict_many([source]).ravel()
+
+    def predict_many(self, sources: Sequence[TextInput]) -> Floats:
+        texts = [self.tokeniser.windows(source) for source in sources]
+        self._check_known(windows := [window for text in texts for window in text])
+        logits = self._runner.logits([row_of(window) for window in windows])
+        return np.array([part.mean(axis=0) for part in np.split(logits, np.cumsum([len(text) for text in texts])[:-1])])
 
     def _tokenised(self, source: TextInput) -> Example:
         example = self.tokeniser.encode(source, self.info)
-        if (highest := max(max(window.ids) for window in example.windows)) >= self._known_ids:
+        self._check_known(example.windows)
+        return example
+
+    def _check_known(self, windows: Sequence[Window]) -> None:
+        if (highest := max(max(window.ids) for window in windows)) >= self._known_ids:
             raise ClassifierError(
                 f"{self._unknown_tokens.get(highest, highest)} was added to the tokenizer of {self.info.name} but not "
                 "to the model; call model.resize_token_embeddings(len(tokenizer)) and train it, or leave it out"
             )
-        return example
 
     def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
         answers = [self._window_logits(example, window, masks, removal) for window in example.windows]

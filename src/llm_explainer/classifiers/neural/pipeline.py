@@ -1,6 +1,7 @@
 """A transformers pipeline: masked on token ids where that gives its own answer, and else called as a black box."""
 
 import copy
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -82,11 +83,22 @@ class PipelineClassifier(HuggingFaceClassifier):
 
     def predict(self, source: TextInput) -> Floats:
         example = self._tokenised(source)
-        if self._has_budget and len(example.windows) == 1:  # its own answer takes one call, and a comparison three
-            own = np.array(self._own_answer(example))
-            rest = 1 - own if self.info.activation == "sigmoid" else np.ones_like(own)
-            return np.asarray(np.log(np.where(own > 0, own, ALMOST_ZERO) / rest.clip(ALMOST_ZERO)))
-        return super().predict(source) if self._counted_agrees(example) else self._black_box.predict(source)
+        if self._has_budget:  # its own answer takes one call, and a comparison three
+            return self._own_logits(example)
+        return self._fast_logits(source) if self._counted_agrees(example) else self._black_box.predict(source)
+
+    def predict_many(self, sources: Sequence[TextInput]) -> Floats:
+        return np.array([self._own_logits(self._tokenised(source)) for source in sources])
+
+    def _own_logits(self, example: Example) -> Floats:
+        if len(example.windows) > 1:  # no call of the pipeline reads several
+            return self._fast_logits(example.source)
+        own = np.array(self._own_answer(example))
+        rest = 1 - own if self.info.activation == "sigmoid" else np.ones_like(own)
+        return np.asarray(np.log(np.where(own > 0, own, ALMOST_ZERO) / rest.clip(ALMOST_ZERO)))
+
+    def _fast_logits(self, source: TextInput) -> Floats:
+        return super().predict_many([source]).ravel()
 
     def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
         return (super().logits if example.windows else self._black_box.logits)(example, masks, removal)

@@ -55,11 +55,7 @@ class Tokeniser:
         self._reads_the_end = tokenizer.truncation_side == "left"
 
     def encode(self, source: TextInput, info: ClassifierInfo) -> Example:
-        layout = self._layout(len(source.segments))
-        limit = self.reading.window if source.by_windows else self.reading.limit
-        room = limit - sum(part is None for part, _, _ in layout)
-        whole = [self._tokens(text) for text in source.segments]
-        read = whole if source.by_windows else self._truncated(whole, room)
+        whole, read = self._read(source)
         units: list[Span] = []
         unread: list[Span] = []
         for number, text, tokens, kept in zip(SEGMENTS, source.segments, whole, read, strict=False):
@@ -78,8 +74,24 @@ class Tokeniser:
             units=tuple(units),
             spellings=self._spellings(read, units, source.unit),
             unread=tuple(unread),
-            windows=tuple(_window(layout, parts) for parts in _split(read, room)),
+            windows=self._windows(source, read),
         )
+
+    def windows(self, source: TextInput) -> tuple[Window, ...]:
+        """What the model reads, without units."""
+        return self._windows(source, self._read(source)[1])
+
+    def _read(self, source: TextInput) -> tuple[list[list[_Token]], list[list[_Token]]]:
+        """Each text's tokens, and those of them that the model reads."""
+        whole = [self._tokens(text) for text in source.segments]
+        return whole, whole if source.by_windows else self._truncated(whole, self._room(source))
+
+    def _windows(self, source: TextInput, read: list[list[_Token]]) -> tuple[Window, ...]:
+        return tuple(_window(self._layout(len(read)), parts) for parts in _split(read, self._room(source)))
+
+    def _room(self, source: TextInput) -> int:
+        limit = self.reading.window if source.by_windows else self.reading.limit
+        return limit - sum(part is None for part, _, _ in self._layout(len(source.segments)))
 
     def whole(self, source: TextInput) -> Window:
         """A short text's tokens, without truncation or units."""

@@ -77,11 +77,11 @@ def _joined(lines: Iterator[_Item]) -> list[_Item]:
 
 def criteria_naming(phrase: str, criteria: Sequence[str]) -> list[int]:
     """The numbers of those that share the stem of a word with the phrase."""
-    wanted = _stems(phrase)
-    return [number for number, criterion in enumerate(criteria, 1) if wanted & _stems(criterion)]
+    wanted = stems(phrase)
+    return [number for number, criterion in enumerate(criteria, 1) if wanted & stems(criterion)]
 
 
-def _stems(text: str) -> set[str]:
+def stems(text: str) -> set[str]:
     words = set(re.findall(r"[^\W\d_]{4,}", text.casefold())) - _COMMON
     return {re.sub(r"(?<=....)(?:ing|ed|s)$", "", word)[:_STEM] for word in words}
 

@@ -21,6 +21,7 @@ from llm_explainer.explainers.schemes.participation import check_took_part
 from llm_explainer.explainers.schemes.rehearsal import StandIn, priced
 from llm_explainer.explainers.schemes.scheme import Scheme
 from llm_explainer.explainers.schemes.steps.conclude import Conclude
+from llm_explainer.explainers.schemes.summary import summarise
 from llm_explainer.llm.connect import LLM, connect
 from llm_explainer.llm.options import LLMOptions
 from llm_explainer.metering.meter import current_meter
@@ -71,7 +72,8 @@ class SchemeExplainer(Explainer):
         """Raises if the conversation, at the most that the LLM may write, would not fit its context."""
         most = self._llm.provider.effort
         fullest, tried = self._rehearse(probe, most)
-        fullest.check_fits(f"{self._scheme.name} on {probe.size:,} {probe.example.source.unit}s")
+        what = f"{self._scheme.name} on {probe.size:,} {probe.example.source.unit}s"
+        fullest.check_fits(what, "a larger --unit, or --method rank-search")
         typical, tried = self._rehearse(probe, "typical") if fullest.plan and most == "most" else (fullest, tried)
         definition = self._scheme.definition
         calls = tried + sum(step.classifier_calls() for step in definition.steps)
@@ -135,21 +137,5 @@ class SchemeExplainer(Explainer):
 
 
 def _summary(context: StepContext) -> ConversationSummary:
-    conversation, replies = context.conversation, context.conversation.replies
-    usages = [reply.usage for reply in replies if reply.usage]
-    return ConversationSummary(
-        llm=conversation.model.name,
-        answered_by=tuple(dict.fromkeys(reply.model for reply in replies)),
-        scheme=context.scheme.identity,
-        scheme_digest=context.scheme.digest,
-        requests=len(replies),
-        cached_requests=sum(reply.cached for reply in replies),
-        input_tokens=sum(usage.input for usage in usages),
-        output_tokens=sum(usage.output for usage in usages),
-        uncached_usd=sum(reply.price for reply in replies),
-        probes=len(context.tried) + len(context.rewrites),
-        corrections=conversation.corrections,
-        faults=dict(conversation.faults),
-        answers=context.answers,
-        adaptations=tuple(dict.fromkeys(note for reply in replies for note in reply.adaptations)),
-    )
+    probes = len(context.tried) + len(context.rewrites)
+    return summarise(context.conversation, context.scheme.identity, context.scheme.digest, probes, context.answers)

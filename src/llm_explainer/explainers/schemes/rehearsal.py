@@ -22,7 +22,7 @@ _REMOTE_PACE, _EMBEDDED_PACE = (1, 0, 1 / 50), (0, 1 / 4000, 1 / 15)
 class StandIn:
     """Gives a valid reply to each request, and notes in `plan` those that would have to be sent."""
 
-    def __init__(self, llm: LLM, environment: ToolEnvironment, effort: Effort) -> None:
+    def __init__(self, llm: LLM, environment: ToolEnvironment | None, effort: Effort) -> None:
         self.name, self._llm, self._environment, self._effort = llm.name, llm, environment, effort
         self.plan: list[PlannedRequest] = []
 
@@ -30,19 +30,20 @@ class StandIn:
         llm, count = self._llm, self._llm.provider.count
         if not self.plan and (cached := llm.cached_reply(fitted(request, llm.provider))):
             return cached
-        self._environment.pretending = True
+        if self._environment:
+            self._environment.pretending = True
         text = grammar.sample(self._effort)
         written = count(Request(messages=(Message(role="user", content=text),), config=GenerateConfig(max_tokens=1)))
         usage = Usage(input=count(request), cached=self._repeated_tokens(request), output=written)
         self.plan.append(PlannedRequest(fitted(request, llm.provider), usage))
         return Reply(message=as_call(request, text), model=llm.name)
 
-    def check_fits(self, what: str) -> None:
+    def check_fits(self, what: str, otherwise: str) -> None:
         longest = max((planned.usage.input + planned.usage.output for planned in self.plan), default=0)
         if longest > (context := self._llm.provider.context):
             raise InputError(
                 f"{what} needs a context of about {longest:,} tokens, but {self.name} holds {context:,}; "
-                "use a larger --llm, a larger --unit, or --method rank-search"
+                f"use a larger --llm, {otherwise}"
             )
 
     def _repeated_tokens(self, request: Request) -> int:

@@ -1,10 +1,7 @@
 """A scheme is data: a folder with its steps and templates."""
 
-import os
-import re
 from dataclasses import dataclass
 from functools import cache, reduce
-from importlib.resources import files
 from operator import or_
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
@@ -20,10 +17,12 @@ from llm_explainer.explainers import findings
 from llm_explainer.explainers.registry import ALGORITHMS
 from llm_explainer.explainers.schemes import steps
 from llm_explainer.explainers.schemes.context import COMMON_VARIABLES
+from llm_explainer.explainers.schemes.folders import SchemeFolders, inside
 from llm_explainer.explainers.schemes.step import Step, TemplateName
 from llm_explainer.explainers.schemes.templates import MAX_TEMPLATE_BYTES, Templates
 
 SCHEME_FILE = "scheme.toml"
+SCHEME_FOLDERS = SchemeFolders(SCHEME_FILE)
 STEPS_VERSION = 1  # raise it whenever the same scheme and replies could give other requests or scores
 STEP_KINDS: dict[str, type[Step]] = {
     get_args(step.model_fields["kind"].annotation)[0]: step for step in subclasses_in(steps, Step)
@@ -104,15 +103,8 @@ class Scheme:
         return self.sources[template] in _shipped_templates()
 
 
-def versions_in(folder: Path) -> dict[int, Path]:
-    """Its subfolders v1, v2 and so on."""
-    found = [file.parent for file in folder.glob(f"v*/{SCHEME_FILE}") if re.fullmatch(r"v\d+", file.parent.name)]
-    return dict(sorted((int(version.name[1:]), version) for version in found))
-
-
 def shipped() -> dict[str, dict[int, Path]]:
-    folders = sorted(Path(str(files("llm_explainer.prompts"))).glob("*/"))
-    return {folder.name: versions for folder in folders if (versions := versions_in(folder))}
+    return SCHEME_FOLDERS.shipped()
 
 
 @cache
@@ -122,16 +114,8 @@ def _shipped_templates() -> set[str]:
 
 
 def find_scheme(name: str) -> Scheme | None:
-    """NAME is a shipped scheme or a folder. If it has versions, NAME@VERSION chooses one, and NAME the newest."""
-    match = re.fullmatch(r"(.+)@v?(\d{1,9})", name)
-    base = match[1] if match else name
-    home = Path(os.path.expanduser(base.removesuffix(SCHEME_FILE)))  # noqa: PTH111  (Path's raises for "~x")
-    if versions := shipped().get(base) or (name and versions_in(home)):
-        number = int(match[2]) if match else max(versions)
-        if number not in versions:
-            raise InputError(f"{base} has no version {number}; it has {', '.join(map(str, versions))}")
-        return _load(versions[number], name, f"{base}@{number}")
-    return _load(home, name, name) if name and not match and home.is_dir() else None
+    found = SCHEME_FOLDERS.find(name)
+    return found and _load(found.folder, name, found.identity)
 
 
 def _lent(version: str | None, folder: Path) -> dict[str, str]:
@@ -145,15 +129,12 @@ def _lent(version: str | None, folder: Path) -> dict[str, str]:
 
 
 def _load(folder: Path, name: str, identity: str) -> Scheme:
-    def inside(file: str) -> Path:
-        if (folder / file).is_symlink():  # a stranger's scheme must not send other files to an LLM
-            raise InputError(f"{folder / file} is a link; a scheme's files must be in its folder")
-        return folder / file
-
-    definition = Definition.checked(read_toml(inside(SCHEME_FILE)), str(folder / SCHEME_FILE))
+    definition = Definition.checked(read_toml(inside(folder, SCHEME_FILE)), str(folder / SCHEME_FILE))
     lent = _lent(definition.templates_from, folder)
     sources = {
-        file: lent[file] if file in lent and not inside(file).exists() else read_text(inside(file), MAX_TEMPLATE_BYTES)
+        file: lent[file]
+        if file in lent and not inside(folder, file).exists()
+        else read_text(inside(folder, file), MAX_TEMPLATE_BYTES)
         for file in definition.template_names()
     }
     fingerprint = digest(definition.model_dump(exclude_defaults=True), sources)[:16]

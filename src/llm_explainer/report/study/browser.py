@@ -68,7 +68,7 @@ def _method(folder: RunFolder, document_id: str, outcome: MethodOutcome) -> dict
         if scored := result.faithfulness:
             aopc = f"AOPC {wording.figure(scored.main.aopc)}, " if result.signed else ""
             judged = "" if scored.prediction is None else f", prediction {wording.figure(scored.prediction)}"
-            shown["summary"] = f"{aopc}gap {wording.figure(scored.main.gap)}{judged}"
+            shown["summary"] = f"{aopc}gap {wording.figure(scored.deletion.gap)}{judged}"
     exchanges = folder.transcript(document_id, outcome.method) if result is None or result.conversation else ()
     messages = [message for exchange in exchanges for message in (*exchange.adds, exchange.reply.message)]
     turns = [[message.role, message.shown] for message in messages]

@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from llm_explainer.core.classifier import Classifier, probability
+from llm_explainer.core.classifier import Classifier, Floats, probability
 from llm_explainer.core.errors import ClassifierError, ExplainerError, InputError, reraise_if_fatal
-from llm_explainer.core.example import TextInput
+from llm_explainer.core.example import ClassifierInfo, TextInput
 from llm_explainer.core.records import Record
 from llm_explainer.metering.meter import current_meter
 from llm_explainer.runs.batch.probing import ProbeFactory
@@ -137,6 +137,12 @@ def _least_distance(
         if distances[-1] <= near_enough:
             break
     return min(distances) if distances else failure
+
+
+def is_same_answer(info: ClassifierInfo, then: Floats, now: Floats, noise: float) -> bool:
+    """For two rows of logits that were not asked for alone, and so may differ by their batch."""
+    answers = ([float(probability(info, row, label)) for row in (then, now)] for label in range(len(info.labels)))
+    return max(_distance(*both) for both in answers) <= max(_IMPOSSIBLE * noise, _UNUSUAL * _BATCH_NOISE)
 
 
 def _distance(then: float, now: float) -> float:

@@ -1,0 +1,1 @@
+"""What a classifier relies on across a corpus: rules are proposed on some documents, and proved on others."""

@@ -1,0 +1,1 @@
+"""How code proposes rules. Nothing here sees a held-out document."""

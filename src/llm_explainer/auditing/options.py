@@ -1,0 +1,32 @@
+"""The options of `audit` and `check`, beyond those that they share with `run`."""
+
+from pydantic import StrictInt
+
+from llm_explainer.core.options import Options, option
+
+DEFAULT_SCHEME = "audit"
+DEFAULT_EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class CorpusOptions(Options):
+    heading = "what is audited"
+    target: str | StrictInt | None = option(
+        None, "the label that effects are on (default: label 1 of two; of more, each rule's own)", "T"
+    )
+    threshold: float | None = option(
+        None, "the target's probability from which it counts as predicted", "P", gt=0, lt=1
+    )
+    windows: bool = option(False, "have all of a text read that is longer than the classifier's window")
+    sample: int | None = option(None, "use only N documents, drawn at random", "N", ge=1)
+    seed: int = option(0, "decides every random choice", "N", ge=0, lt=2**32)
+    scheduler: str | None = option(None, "a Dask scheduler whose workers run the classifier", "ADDRESS")
+
+
+class AuditOptions(Options):
+    heading = "what is audited"
+    embeddings: str | None = option(
+        None, f'a model whose word embeddings suggest families, or "none" (default: {DEFAULT_EMBEDDINGS})', "M"
+    )
+    scheme: str | None = option(
+        None, f"how the LLM is asked: NAME@VERSION, or a scheme's folder (default: {DEFAULT_SCHEME})", "S", min_length=1
+    )

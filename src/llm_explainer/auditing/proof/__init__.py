@@ -1,0 +1,1 @@
+"""What is measured on documents that no proposer saw."""
