@@ -80,7 +80,8 @@ def prepare(
             classifier = load()
         documents = in_random_order(intake, options.seed)[: options.sample]
         example = _first_readable(classifier, documents, options.windows)
-        target = resolve_target(example.classifier, TargetOptions.among(settings.given), across_texts=True)
+        has_rivals = example.classifier.activation == "softmax"  # else even two labels each have their own rules
+        target = resolve_target(example.classifier, TargetOptions.among(settings.given), across_texts=has_rivals)
         if reads_labels and any(document.label for document in documents):
             intake.map_labels(LabelMap(example.classifier, target, settings[InputOptions].label_map or {}))
             documents = [each._replace(label=intake.report.labels.get(each.label or "")) for each in documents]

@@ -73,8 +73,8 @@ def answer(audit: Audit) -> Iterator[str]:
         yield "No edit changed the classifier's answer."
     elif audit.rules:
         yield (
-            f"Together, the rules predict {audit.explained:.0%} of what unseen edits do to the classifier's answer, and "
-            f"the 15 strongest single words predict {audit.explained_by_words or 0:.0%}. The rest is unexplained."
+            f"Together, the rules predict {audit.explained:.0%} of what unseen edits do to the classifier's answer. "
+            f"The 15 strongest single words predict {audit.explained_by_words or 0:.0%}. The rest is unexplained."
         )
     yield from _about_errors(audit)
     yield from _about_criteria(audit)
