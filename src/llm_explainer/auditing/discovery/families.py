@@ -83,16 +83,20 @@ class Grower:
     neighbours: Neighbours
 
     def families(self, seeds: Sequence[Condition]) -> Iterator[Condition]:
-        """A seed that is in an earlier family starts none of its own."""
+        """A seed that is in an earlier family starts none of its own. A family comes again if it has grown."""
         found: list[Condition] = []
         phrases = [seed.words[0] for seed in seeds if seed.kind in ("phrase", "pattern") and seed.words]
         for seed in seeds:
             if not any(_covers(family, seed) for family in found):
                 first, *second = seed.cues
                 first = self._grown(first, next(iter(second), None), phrases)
-                found.append(Condition.of_cues(first, *(self._grown(cue, first, phrases) for cue in second)))
-                if found[-1] != seed:
-                    yield found[-1]
+                family = Condition.of_cues(first, *(self._grown(cue, first, phrases) for cue in second))
+                for earlier in [each for each in found if is_same_family(each, family)]:
+                    family = earlier.changed(words=tidied([*earlier.words, *family.words], self.corpus))
+                    found.remove(earlier)
+                found.append(family)
+                if family != seed:
+                    yield family
 
     def _grown(self, cue: Cue, partner: Cue | None, phrases: Sequence[str]) -> Cue:
         if len(cue.words) != 1 or cue.absent or cue.at_least > 1:
@@ -141,6 +145,13 @@ class Grower:
     def _typed(self, phrase: str, like: str = "") -> str:
         """As the corpus spells it, or else in the manner of another word."""
         return self.spelt.get(phrase, phrase.title() if like.istitle() else phrase)
+
+
+def is_same_family(first: Condition, second: Condition) -> bool:
+    """Whether they differ only in their lists, and the shorter one shares much with the other."""
+    ones, others = ({word.lower() for word in each.words} for each in (first, second))
+    shared = len(ones & others)
+    return shared > 0.25 * min(len(ones), len(others)) and first.changed(words=()) == second.changed(words=())
 
 
 def _covers(family: Condition, seed: Condition) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from llm_explainer.auditing.corpus import Corpus
 from llm_explainer.auditing.discovery import lengths, survey, variants
 from llm_explainer.auditing.discovery.embeddings import Neighbours
-from llm_explainer.auditing.discovery.families import Grower
+from llm_explainer.auditing.discovery.families import Grower, is_same_family
 from llm_explainer.auditing.discovery.hosts import Slot, choose_hosts, slots_for
 from llm_explainer.auditing.discovery.refining import refine
 from llm_explainer.auditing.discovery.screening import Screen, screen_words, spellings
@@ -63,6 +63,9 @@ def propose(lab: Lab, corpus: Corpus, plan: Plan, neighbours: Neighbours) -> Pro
     seeds = in_turns(strong, [each for each in refined if each.words], [each for each in promising if each.words])
     grower = Grower(lab, corpus, hosts, screen, spelt | {entry.lower(): entry for entry in screen.first}, neighbours)
     families = lab.gather("growing families", plan.families, grower.families(seeds if hosts else []))
+    families = [
+        each for n, each in enumerate(families) if not any(is_same_family(each, later) for later in families[n + 1 :])
+    ]
     found = [*lengths.best_threshold(sweeps, corpus), *in_turns(families, refined, promising)]
     found = list(dict.fromkeys(variants.rarer_side(condition, corpus) for condition in found))
     candidates = lab.gather("choosing candidates", plan.shortlist, try_out(lab, corpus, found))

@@ -3,8 +3,10 @@
 The variants are ranked by how well they fit the cue's pairs. The best get pairs of their own, which tell them apart.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from llm_explainer.auditing.merging import switches
 from llm_explainer.auditing.rules.conditions import Condition, Cue
 from llm_explainer.auditing.rules.passage import NUMBER, Passage, is_number
 from llm_explainer.auditing.rules.toggling import MinimalPair
+from llm_explainer.core.classifier import Floats
 
 _PAIRS, _PAIRS_OF_A_VARIANT = 20, 5
 _ROUNDS, _VARIANTS_A_ROUND = 4, 2
@@ -25,30 +28,45 @@ _STRONG_TEXTS = 3
 
 @dataclass
 class _Observations:
-    """Pairs of texts, and the change that each made towards the cue's side."""
+    """Pairs of texts, and the change that each made towards the cue's side.
+
+    A trained shortcut may not add a constant, but take any text to the end of the scale. Then a pair's change is
+    expected to be its `room`: how far the text without the cue was from that end.
+    """
 
     lab: Lab
+    corpus: Corpus
     cue: Evidence
     pairs: list[tuple[Passage, Passage]] = field(default_factory=list)
     changes: list[float] = field(default_factory=list)
+    room: list[float] = field(default_factory=list)
     _switched: dict[Condition, list[float]] = field(default_factory=dict)
 
-    def add(self, pairs: Sequence[tuple[Passage, Passage]]) -> list[float]:
-        sign = np.sign(self.cue.effects[np.abs(self.cue.effects).argsort()[-_STRONG_TEXTS:]].sum())
-        changes = [float(change) for change in sign * self.lab.changes(pairs)[:, self.cue.label]]
-        for pair, change in zip(pairs, changes, strict=True):
-            if not np.isnan(change) and pair not in self.pairs:
+    @cached_property
+    def sign(self) -> float:
+        return float(np.sign(self.cue.effects[np.abs(self.cue.effects).argsort()[-_STRONG_TEXTS:]].sum()))
+
+    def scores(self, texts: Sequence[Passage]) -> Floats:
+        return self.sign * self.lab.scores(texts)[:, self.cue.label]
+
+    def add(self, pairs: Sequence[tuple[Passage, Passage]]) -> None:
+        scores = self.scores([text for pair in pairs for text in pair]).reshape(-1, 2)
+        end = np.quantile(self.scores(self.corpus.texts[:100]), 0.95)
+        for pair, (on, off) in zip(pairs, scores.tolist(), strict=True):
+            if not np.isnan(on - off) and pair not in self.pairs:
                 self.pairs.append(pair)
-                self.changes.append(change)
-        return changes
+                self.changes.append(on - off)
+                self.room.append(max(0, end - off))
 
     def unexplained(self, variant: Condition | None = None) -> float:
         """The sum of squares that is left by the cue, and the variant on top of it. The variant must do the most."""
-        columns = np.transpose([self._column(each) for each in filter(None, (self.cue.condition, variant))])
-        weights = np.linalg.solve(columns.T @ columns + 1e-6 * np.eye(columns.shape[1]), columns.T @ self.changes)
-        if variant and weights[1] <= abs(weights[0]):
-            return np.inf
-        return round(float(((self.changes - columns @ weights) ** 2).sum()), 4)
+        switched = np.array([self._column(each) for each in filter(None, (self.cue.condition, variant))])
+        left = [np.inf]
+        for rows in (switched, switched * self.room):
+            weights = np.linalg.solve(rows @ rows.T + 1e-6 * np.eye(len(rows)), rows @ self.changes)
+            if not variant or weights[1] > abs(weights[0]):
+                left.append(round(float(((self.changes - weights @ rows) ** 2).sum()), 4))
+        return min(left)
 
     def _column(self, condition: Condition) -> list[float]:
         known = self._switched.setdefault(condition, [])
@@ -64,7 +82,7 @@ def refine(
         (cue,) = lab.measure(corpus, [condition], _PAIRS)
         if len(cue.pairs) < _STRONG_TEXTS or not cue.effects.any():
             continue
-        seen = _Observations(lab, cue)
+        seen = _Observations(lab, corpus, cue)
         seen.add([pair[:2] for pair in cue.pairs])
         if seen.unexplained() < (1 - _STEADY) * np.square(seen.changes).sum():
             continue
@@ -83,7 +101,7 @@ def _best_variant(corpus: Corpus, seen: _Observations, suspects: Sequence[Condit
     variants = [variant for variant in dict.fromkeys(variants) if variant != condition]
     best = _compete(corpus, seen, variants)
     if not condition.form and (best is None or seen.unexplained(best) > 0.15 * seen.unexplained()):
-        partners = _partners(corpus, seen, strongest[0][0], suspects)
+        partners = [*_needed_beside(seen, strongest[0][0], suspects), *_common_to_strong_texts(seen)]
         best = _compete(corpus, seen, [*variants, *(Condition.of_cues(condition, partner) for partner in partners)])
     return best
 
@@ -115,7 +133,7 @@ def _telling_pairs(corpus: Corpus, cue: Condition, variant: Condition) -> Iterat
             yield pair.control_on, pair.control_off
 
 
-def _partners(corpus: Corpus, seen: _Observations, text: Passage, suspects: Sequence[Condition]) -> list[Cue]:
+def _needed_beside(seen: _Observations, text: Passage, suspects: Sequence[Condition]) -> list[Cue]:
     """Finds by bisection the shortest opening beside which the cue still acts. Its last word is needed."""
     condition = seen.cue.condition
     own = list(condition.occurrences(text))
@@ -124,17 +142,12 @@ def _partners(corpus: Corpus, seen: _Observations, text: Passage, suspects: Sequ
     def effect(kept: int) -> float:
         on = text.without(text.spans[n] for n in others[kept:])
         off = on.without(list(condition.occurrences(on)))
-        if not off.is_readable:
-            return 0.0
-        sign = np.sign(seen.lab.changes([(text, text.without(own))])[0, seen.cue.label])
-        return float(sign * np.nan_to_num(seen.lab.changes([(on, off)])[0, seen.cue.label]))
+        return float(np.nan_to_num(np.subtract(*seen.scores([on, off])))) if off.is_readable else 0.0
 
     low, high = 0, len(others)
-    if (
-        not others
-        or not (whole := effect(high))
-        or (effect(1) > whole / 2 and effect(2) > whole / 2 and _acts_alone(seen))
-    ):
+    if not others or (whole := effect(high)) <= 0:
+        return []
+    if min(effect(1), effect(2), np.median(seen.changes)) > whole / 2:  # it acts alone, and in most texts
         return []
     while high - low > 1:
         middle = (low + high) // 2
@@ -144,8 +157,12 @@ def _partners(corpus: Corpus, seen: _Observations, text: Passage, suspects: Sequ
     token, (start, end) = text.tokens[others[low]], text.spans[others[low]]
     covering = [each for each in suspects if any(a < end and start < b for a, b in each.occurrences(text))]
     phrase = " ".join(text[text.spans[max(0, others[low] - 1)][0] : end].lower().split())
-    return [Cue(words=(NUMBER if is_number(token) else token,)), Cue(words=(phrase[-100:],)), *covering]
+    return [Cue(words=(NUMBER if is_number(token) else token[:200],)), Cue(words=(phrase[-100:],)), *covering]
 
 
-def _acts_alone(seen: _Observations) -> bool:
-    return bool(np.median(seen.changes) > max(seen.changes) / 2)
+def _common_to_strong_texts(seen: _Observations) -> list[Cue]:
+    """The few words that nearly all the texts have in which the cue did much, and the fewest others have."""
+    strong = [off for (_, off), change in zip(seen.pairs, seen.changes, strict=True) if change > max(seen.changes) / 2]
+    counts = Counter(token for text in strong for token in dict.fromkeys(text.tokens) if token.isalpha())
+    shared = [token for token, count in counts.items() if count >= max(_STRONG_TEXTS, 0.75 * len(strong))]
+    return [Cue(words=(token[:200],)) for token in sorted(shared, key=lambda token: seen.corpus.frequencies[token])[:3]]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from llm_explainer.auditing.corpus import Corpus
-from llm_explainer.auditing.discovery.families import Gauge, tidied
+from llm_explainer.auditing.discovery.families import Gauge, is_same_family, tidied
 from llm_explainer.auditing.discovery.hosts import fill, slots_for
 from llm_explainer.auditing.lab import Evidence, Lab
 from llm_explainer.auditing.merging import distinct
@@ -83,15 +83,11 @@ def _pruned_cue(lab: Lab, corpus: Corpus, hosts: Sequence[Passage], cue: Cue, pa
 def _united(corpus: Corpus, condition: Condition, own: Sequence[Condition]) -> Condition:
     """An LLM's family, with the members that code found for the same one."""
     for other in own if len(condition.words) > 1 else ():
-        if len(other.words) > 1 and other.changed(words=()) == condition.changed(words=()):
+        if len(other.words) > 1 and is_same_family(condition, other):
             first, second = set(corpus.having(condition)), set(corpus.having(other))
-            if len(first & second) > _SAME_DOCUMENTS * len(first | second) and _share_words(condition, other):
+            if len(first & second) > _SAME_DOCUMENTS * len(first | second):
                 return condition.changed(words=tidied([*condition.words, *other.words], corpus)[:MAX_WORDS])
     return condition
-
-
-def _share_words(first: Condition, second: Condition) -> bool:
-    return bool({word.lower() for word in first.words[:5]} & {word.lower() for word in second.words[:5]})
 
 
 def _is_part_of(part: Evidence, whole: Evidence) -> bool:

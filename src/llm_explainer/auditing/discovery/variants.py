@@ -77,7 +77,7 @@ def _around(condition: Condition, text: Passage, start: int, end: int) -> Iterat
     for before, after in ((0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (2, 1), (1, 2), (3, 0), (0, 3)):
         if inside and (first := inside[0] - before) >= 0 and (last := inside[-1] + after) < len(text.spans):
             typed = " ".join(text[text.spans[first][0] : text.spans[last][1]].split())
-            if len(typed) > 100:
+            if len(typed) > 100 or ". " in typed:
                 continue
             phrase = Passage(typed)
             numbers = [span for span, token in zip(phrase.spans, phrase.tokens, strict=True) if is_number(token)]

@@ -1,9 +1,10 @@
 """How much of the classifier's behaviour some rules predict, on a bank of edits that no proposer has seen.
 
-The bank depends on the documents and the seed alone. Each rule's weight is fitted on four fifths of the bank's
-documents, and predicts the other fifth.
+The bank depends on the documents and the seed alone. The rules' weights are fitted on four fifths of the bank's
+documents, and predict the other fifth.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from random import Random
@@ -41,7 +42,9 @@ def explained(bank: Bank, conditions: Sequence[Condition]) -> float | None:
         return None
     if not conditions:
         return 0.0
-    columns = np.transpose([np.ones(len(bank.pairs)), *(switches(each, bank.pairs) for each in conditions)])
+    columns = np.transpose(
+        [np.ones(len(bank.pairs)), *(column for each in conditions for column in _columns(each, bank))]
+    )
     error = 0.0
     for fold in range(_FOLDS):
         known = bank.folds != fold
@@ -49,6 +52,18 @@ def explained(bank: Bank, conditions: Sequence[Condition]) -> float | None:
         weights = np.linalg.solve(gram, columns[known].T @ bank.changes[known])
         error += ((bank.changes[~known] - columns[~known] @ weights) ** 2).sum()
     return max(0.0, float(1 - error / total))
+
+
+def _columns(condition: Condition, bank: Bank) -> list[Floats]:
+    """Whether an edit switches the rule, and how it changes the number of its words: two may do more than one."""
+
+    def amount(text: Passage) -> float:
+        return math.log1p(len(list(condition.occurrences(text)))) if condition.applies_to(text) else 0
+
+    counted = (
+        [] if condition.is_length else [np.array([amount(first) - amount(second) for first, second in bank.pairs])]
+    )
+    return [switches(condition, bank.pairs), *counted]
 
 
 def _edits(corpus: Corpus, random: Random) -> Iterator[tuple[int, Passage, Passage]]:
