@@ -7,7 +7,7 @@ import numpy as np
 
 from llm_explainer.auditing.consultation import briefing, tools
 from llm_explainer.auditing.corpus import Corpus
-from llm_explainer.auditing.discovery.hosts import fill, slots_for
+from llm_explainer.auditing.discovery.hosts import Slot, fill, slots_for
 from llm_explainer.auditing.discovery.proposals import Proposals
 from llm_explainer.auditing.discovery.shortlist import pruned, try_out
 from llm_explainer.auditing.lab import Lab
@@ -53,7 +53,11 @@ class Workshop:
     def _contrast(self, arguments: dict[str, Any]) -> Result:
         contrast, hosts = tools.read_contrast(arguments), self._proposals.hosts
         place = None if contrast.where == "anywhere" else Cue(pattern=r"\x00", where=contrast.where)
-        slots = [slot for n, slot in enumerate(slots_for(self._corpus, hosts, place)) if n in (0, 2, 5, 7)]
+        slots = [
+            Slot(slot.text, slot.gap)
+            for n, slot in enumerate(slots_for(self._corpus, hosts, place))
+            if n in (0, 2, 5, 7)
+        ]
 
         def effect(words: str) -> Any:
             random = self._corpus.random(len(words.split()))

@@ -53,11 +53,9 @@ class Gauge:
     def effects(self, words: Sequence[str], slots: int, *, overlap: bool) -> Floats:
         """The `overlap` is the part of a word's effect that is gone where the seed is present already."""
         effects = self.sign * fill(self.lab, self.slots[:slots], words)[:, :, self.label]
-        if overlap:
+        if overlap and not self.slots[0].plain:  # else what a word does anyway has been taken off already
             beside_seed = fill(self.lab, [slot.after(self.seed) for slot in self.slots[:slots]], words)
-            added = self.sign * beside_seed[:, :, self.label]
-            # Any word can push the seed out of its place, which is no sign of being like it.
-            effects = effects - (added.clip(0) if self.slots[0].is_placed else added)
+            effects -= self.sign * beside_seed[:, :, self.label]
         return np.asarray(np.median(effects, axis=1))
 
     def ordinary(self, words: Sequence[str]) -> float:

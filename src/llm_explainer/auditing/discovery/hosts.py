@@ -20,19 +20,19 @@ _EXCERPTS = 48
 
 @dataclass(frozen=True)
 class Slot:
+    """For a cue that needs a place or a partner, what a word does in the `plain` slot, without them, is taken off."""
+
     text: Passage
     gap: int
-    is_placed: bool = False  # whether it is for a cue that needs its place
+    plain: "Slot | None" = None
 
     def filled(self, words: str) -> Passage:
         return self.text.inserted(self.gap, as_typed(words))
 
     def after(self, words: str) -> "Slot":
         """The same slot, in a text that has these words already, next to it."""
-        if self.gap == (gaps := self.text.gaps())[-1] and not self.is_placed:
-            return Slot(filled := self.text.inserted(gaps[-2], as_typed(words)), len(filled.rstrip()))
         filled = self.filled(words)
-        return Slot(filled, len(filled.rstrip()) if self.gap == gaps[-1] else self.gap, self.is_placed)
+        return Slot(filled, len(filled.rstrip()) if self.gap == self.text.gaps()[-1] else self.gap, self.plain)
 
 
 def choose_hosts(lab: Lab, corpus: Corpus) -> list[Passage]:
@@ -61,18 +61,28 @@ def slots_for(
     """Where `cue` would hold if one of its words were put in, in texts that have the `partner`."""
     slots = []
     for number, host in enumerate(hosts):
-        random, text = corpus.random(f"slot {number}"), host
-        for each, wanted in ((partner, True), (cue, False)):
-            if each and (switched := corpus.toggler.switched(each, text, wanted, random)) and switched.is_readable:
-                text = switched
+        random = corpus.random(f"slot {number}")
+        text = _switched(corpus, _switched(corpus, host, partner, True), cue and cue.changed(where=None), False)
         gaps = gaps_in(text, place := cue.where if cue else None)
-        slots.append(
-            Slot(text, gaps[len(gaps) // 2], is_placed=True) if place else Slot(text, random.choice(gaps[1:] or gaps))
-        )
+        gap, plain = gaps[len(gaps) // 2] if place else random.choice(gaps[1:] or gaps), None
+        if partner:
+            alone = _switched(corpus, text, partner, False)
+            plain = Slot(alone, min(gaps_in(alone, place), key=lambda other: abs(other - gap)))
+        elif place and (elsewhere := sorted(set(text.gaps()) - set(gaps))):
+            plain = Slot(text, elsewhere[len(elsewhere) // 2])
+        slots.append(Slot(text, gap, plain))
     return slots
+
+
+def _switched(corpus: Corpus, text: Passage, cue: Cue | None, wanted: bool) -> Passage:
+    switched = cue and corpus.toggler.switched(cue, text, wanted, corpus.random(text))
+    return switched if switched and switched.is_readable else text
 
 
 def fill(lab: Lab, slots: Sequence[Slot], words: Sequence[str]) -> Floats:
     """What each word adds in each slot, to each watched label. Where the classifier fails, that counts as nothing."""
     changes = lab.changes([(slot.filled(each), slot.text) for each in words for slot in slots])
-    return np.nan_to_num(changes).reshape(len(words), len(slots), len(lab.labels))
+    effects: Floats = np.nan_to_num(changes).reshape(len(words), len(slots), len(lab.labels))
+    if placed := [number for number, slot in enumerate(slots) if slot.plain]:
+        effects[:, placed] -= fill(lab, [slot.plain for slot in slots if slot.plain], words)
+    return effects

@@ -9,8 +9,8 @@ from llm_explainer.auditing.corpus import Corpus
 from llm_explainer.auditing.discovery import lengths, survey, variants
 from llm_explainer.auditing.discovery.embeddings import Neighbours
 from llm_explainer.auditing.discovery.families import Grower, is_same_family
-from llm_explainer.auditing.discovery.hosts import Slot, choose_hosts, slots_for
-from llm_explainer.auditing.discovery.refining import refine
+from llm_explainer.auditing.discovery.hosts import choose_hosts, slots_for
+from llm_explainer.auditing.discovery.refining import refine, shortened
 from llm_explainer.auditing.discovery.screening import Screen, screen_words, spellings
 from llm_explainer.auditing.discovery.shortlist import try_out
 from llm_explainer.auditing.discovery.survey import in_turns
@@ -46,30 +46,40 @@ def propose(lab: Lab, corpus: Corpus, plan: Plan, neighbours: Neighbours) -> Pro
     sightings = lab.gather("deleting words", plan.survey, survey.sight_words(lab, corpus, correlated.surprising))
     sweeps = lab.gather("varying the length", plan.lengths, lengths.sweep_lengths(lab, corpus))
     screen, spelt, hosts = Screen(), spellings(corpus), []
-    slots: list[Slot]
     with lab.stage("inserting words", plan.screen):
-        if slots := slots_for(corpus, hosts := choose_hosts(lab, corpus)):
-            screen_words(lab, corpus, slots, spelt, screen)
-
+        if hosts := choose_hosts(lab, corpus):
+            screen_words(lab, corpus, slots_for(corpus, hosts), spelt, screen)
     suspects = variants.usual_suspects(corpus)
-    words = in_turns(survey.most_sighted(sightings), screen.strongest(0.5), correlated.words)
-    entrants = list(dict.fromkeys(Condition(words=(word.lower(),)) for word in words[:2000] if len(word) <= 200))
+    words = _conditions(in_turns(survey.most_sighted(sightings), screen.strongest(0.5), correlated.words[:2000]))
     others = [*variants.shared_affixes(screen), *suspects]
-    raced = _race(lab, corpus, in_turns(entrants[::2], entrants[1::2], others), plan.race)
-    promising = _promising(raced)
+    raced = _race(lab, corpus, in_turns(words[::2], words[1::2], others), plan.race)
     refined = lab.gather("narrowing rules down", plan.refining, refine(lab, corpus, _erratic_first(raced), suspects))
-
-    strong = [Condition(words=(word.lower(),)) for word in screen.strongest(0.15) if len(word) <= 200]
-    seeds = in_turns(strong, [each for each in refined if each.words], [each for each in promising if each.words])
     grower = Grower(lab, corpus, hosts, screen, spelt | {entry.lower(): entry for entry in screen.first}, neighbours)
-    families = lab.gather("growing families", plan.families, grower.families(seeds if hosts else []))
-    families = [
-        each for n, each in enumerate(families) if not any(is_same_family(each, later) for later in families[n + 1 :])
-    ]
-    found = [*lengths.best_threshold(sweeps, corpus), *in_turns(families, refined, promising)]
+    found = [*lengths.best_threshold(sweeps, corpus), *_with_families(grower, plan, refined, _promising(raced))]
     found = list(dict.fromkeys(variants.rarer_side(condition, corpus) for condition in found))
     candidates = lab.gather("choosing candidates", plan.shortlist, try_out(lab, corpus, found))
     return Proposals(candidates, raced, sightings, screen, sweeps, hosts)
+
+
+def _conditions(phrases: Sequence[str]) -> list[Condition]:
+    lowered = dict.fromkeys(phrase.lower() for phrase in phrases)
+    return [Condition(words=(phrase,)) for phrase in lowered if len(phrase) <= 200 and phrase.strip()]
+
+
+def _with_families(grower: Grower, plan: Plan, refined: list[Condition], raced: list[Condition]) -> list[Condition]:
+    """The candidates, with their phrases cut to what they need, and the families that grow from them."""
+    lab, slots = grower.lab, slots_for(grower.corpus, grower.hosts)
+    strong = _conditions(grower.screen.strongest(0.15))
+    every = in_turns(refined, raced, strong)
+    short = lab.gather("trimming phrases", plan.families // 8, (shortened(lab, slots, each) for each in every))
+    trimmed = dict(zip(every, short, strict=False))
+    strong, refined, raced = ([trimmed.get(each, each) for each in group] for group in (strong, refined, raced))
+    seeds = in_turns(*([each for each in group if each.words and slots] for group in (strong, refined, raced)))
+    grown = lab.gather("growing families", plan.families - plan.families // 8, grower.families(seeds))
+    families = [
+        each for n, each in enumerate(grown) if not any(is_same_family(each, later) for later in grown[n + 1 :])
+    ]
+    return in_turns(families, refined, raced)
 
 
 def _race(lab: Lab, corpus: Corpus, entrants: Sequence[Condition], calls: int) -> list[Evidence]:

@@ -11,8 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from llm_explainer.auditing.corpus import Corpus
+from llm_explainer.auditing.discovery.hosts import Slot, fill
 from llm_explainer.auditing.discovery.variants import narrower
-from llm_explainer.auditing.lab import Evidence, Lab
+from llm_explainer.auditing.lab import Evidence, Lab, leading_label
 from llm_explainer.auditing.merging import switches
 from llm_explainer.auditing.rules.conditions import Condition, Cue
 from llm_explainer.auditing.rules.passage import NUMBER, Passage, is_number
@@ -24,6 +25,7 @@ _ROUNDS, _VARIANTS_A_ROUND = 4, 2
 _STEADY = 0.9  # the share of the pairs' sum of squares that a constant effect explains, if no variant is needed
 _BETTER = 0.45  # the most that a variant may leave of what the cue leaves unexplained
 _STRONG_TEXTS = 3
+_ENOUGH = 0.75  # of a phrase's effect, for a part to stand for it
 
 
 @dataclass
@@ -166,3 +168,16 @@ def _common_to_strong_texts(seen: _Observations) -> list[Cue]:
     counts = Counter(token for text in strong for token in dict.fromkeys(text.tokens) if token.isalpha())
     shared = [token for token, count in counts.items() if count >= max(_STRONG_TEXTS, 0.75 * len(strong))]
     return [Cue(words=(token[:200],)) for token in sorted(shared, key=lambda token: seen.corpus.frequencies[token])[:3]]
+
+
+def shortened(lab: Lab, slots: Sequence[Slot], condition: Condition) -> Condition:
+    """A phrase without the words at its ends that it does not need, as "but I" may be only "but"."""
+    if condition.kind != "phrase" or condition.at_least > 1 or not slots:
+        return condition
+    phrase = Passage(condition.words[0])
+    parts = [phrase[phrase.spans[1][0] :], phrase[: phrase.spans[-2][1]]]
+    whole, *others = fill(lab, slots, [phrase, *parts]).mean(axis=1)
+    shares = [other[leading_label(whole)] / (whole[leading_label(whole)] or np.inf) for other in others]
+    if max(shares) < _ENOUGH or NUMBER in phrase:
+        return condition
+    return shortened(lab, slots, condition.changed(words=(parts[int(np.argmax(shares))],)))
