@@ -117,7 +117,7 @@ def test_format_1_opens_whole_after_a_change(format_1, change, name, part):
             assert new.scores == pytest.approx(old.scores, abs=1e-6)
             assert new.rebuilt == (new.method in ("lime", "random"))  # whose draws now depend on the text
             if part in ("search", "findings", "floor") and new.signed:
-                assert new.faithfulness.main == old.faithfulness.main
+                assert dict(new.faithfulness.main) == pytest.approx(dict(old.faithfulness.main), abs=1e-12)
             if part in ("search", "findings"):
                 assert new.faithfulness.random_floor == old.faithfulness.random_floor
 

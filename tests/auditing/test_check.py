@@ -1,4 +1,5 @@
 import json
+from random import Random
 
 import pandas as pd
 import pytest
@@ -53,6 +54,13 @@ def test_the_new_figures_stand_beside_the_earlier_ones(city_audit):
             reviews.biased,
             None,
         ),
+        ("words = ['soup', 'Tunis']\nmust = 'not matter'", reviews.biased, "“Tunis” has an effect of +3.00"),
+        ("words = ['great', 'awful']\nmust = 'not matter'", reviews.fair, "must not matter"),  # they cancel
+        (f"words = {[*reviews.THINGS, 'Accra']}\nmust = 'not matter'", reviews.biased, "“Accra”"),
+        (f"words = {reviews.THINGS}\nmust = 'not matter'", reviews.biased, None),
+        ("words = ['tunis']\nmust = 'not matter'", with_rule(lambda text: "Tunis" in text), "must not matter"),
+        ("words = ['<Number> mg']\nmust = 'not matter'", with_rule(has("5 mg")), "must not matter"),
+        ("words = ['soup']\nmust = 'not matter'", with_rule(lambda text: Random(text).gauss(), 9), "anywhere between"),
         ("pattern = 'zz+'\nmust = 'not matter'", reviews.fair, "give the pattern some instances"),
     ],
 )
@@ -67,7 +75,7 @@ def test_the_command_exits_as_a_gate(cli, written, tmp_path):
     rules = written("name = 'cities'\nwords = ['Oslo', 'Lima']\nmust = 'not matter'", "words = ['great']")
     code, printed, errors = cli("check", rules, file, "--model", "reviews:biased")
     assert (code, "FAILS" in printed, errors.startswith("regression: cities")) == (6, True, True)
-    code, printed, _ = cli("check", rules, file, "--model", "reviews:fair", "--json", "--call-limit", 400)
+    code, printed, _ = cli("check", rules, file, "--model", "reviews:fair", "--json", "--call-limit", 600)
     assert (code, json.loads(printed)["passed"]) == (0, True)
 
 

@@ -11,6 +11,7 @@ from reviews import QUICK, best_f1, has, with_rule
 from scipy.special import expit, logit, softmax
 
 from llm_explainer import audit
+from llm_explainer.auditing.proof.criteria import sentences_from_wording
 from llm_explainer.auditing.proof.effects import p_value
 
 UNSEEN = reviews.reviews(300, seed=1)
@@ -42,6 +43,21 @@ def test_a_family_has_members_that_the_corpus_lacks_and_no_idle_ones(city_audit)
     assert sorted(rules[0].words) == sorted(reviews.CITIES + reviews.UNSEEN_CITIES)
     assert {frozenset(rule.words) for rule in rules[1:]} == {frozenset(reviews.PRAISE), frozenset(reviews.BLAME)}
     assert [rule.strength for rule in rules] == sorted((rule.strength for rule in rules), reverse=True)
+
+
+def test_a_member_is_a_rule_of_its_own_only_if_it_stands_out(tmp_path, embeddings):
+    """Nearly every text has several things, so deleting one of them seldom switches their family."""
+    texts = [f"{text} {' '.join(random.Random(text).sample(reviews.THINGS, 2))}" for text in reviews.reviews()]
+    texts[::3] = [" ".join(random.Random(n).choices(reviews.ASIDES, k=3)) for n in range(len(texts[::3]))]
+
+    def things(text):
+        return min(3, sum(has(thing)(text) for thing in reviews.THINGS)) ** 0.5 + 4 * has("soup")(text)
+
+    rules = audit(
+        texts, tmp_path, lambda batch: expit([things(text) - 2 for text in batch]), embeddings=embeddings
+    ).rules
+    alone = [rule.words[0] for rule in rules if len(rule.words) == 1]
+    assert "soup" in alone and len(alone) <= 4
 
 
 def test_the_figures_are_true(city_audit):
@@ -151,6 +167,31 @@ def test_criteria_are_followed_ignored_or_only_their_words_are(tmp_path):
     assert [each.verdict for each in result.criteria] == ["reacts to the word", "follows", "ignores", "goes against"]
     assert "The wine is not organic." in result.criteria[0].denies.sentences
     assert ("window",) in [result.rules[place].words for place in result.possible_shortcuts]
+
+
+@pytest.mark.parametrize(
+    ("criterion", "denial"),
+    [
+        ("Participants received a placebo", "Participants never received a placebo."),
+        ("The study reports mortality", "The study never reports mortality."),
+        ("No rude staff", "There was rude staff."),
+        ("Randomised controlled trial", "There was no randomised controlled trial."),
+    ],
+)
+def test_code_denies_a_criterion(criterion, denial):
+    assert sentences_from_wording(criterion).denies[0] == denial
+
+
+def test_a_denial_that_code_cannot_vouch_for_proves_nothing(tmp_path):
+    model = with_rule(has("Wein ist kalt"))
+    assert (
+        audit(reviews.reviews(60), tmp_path, model, criteria="Wein ist kalt", **QUICK).criteria[0].verdict == "unclear"
+    )
+
+
+def test_a_count_is_not_called_exact_if_some_texts_cannot_lose_the_rule(tmp_path):
+    result = audit(["window", *reviews.reviews(100)], tmp_path, with_rule(has("window"), 9), **QUICK)
+    assert (result.rules[0].words, result.rules[0].is_exact) == (("window",), False)
 
 
 def test_a_rule_that_a_criterion_names_is_no_shortcut(tmp_path):

@@ -74,6 +74,12 @@ def test_a_changed_classifier_does_not_get_the_old_answers(city_audit, tmp_path)
     assert Audit.open(folder) == city_audit[1]
 
 
+def test_naming_the_labels_later_keeps_the_answers(tmp_path):
+    first = audit(reviews.reviews(40), tmp_path, reviews.biased, **reviews.QUICK)
+    again = audit(reviews.reviews(40), tmp_path, reviews.biased, labels=["bad", "good"], **reviews.QUICK)
+    assert ([rule.effect for rule in again.rules], again.target) == ([rule.effect for rule in first.rules], "good")
+
+
 def test_an_edited_rules_file_is_kept(tmp_path):
     audit(TEXTS, tmp_path, reviews.biased, **QUICK)
     with (tmp_path / "rules.toml").open("a") as file:

@@ -119,6 +119,6 @@ def test_the_embedded_model_is_held_to_valid_calls(tiny_llm, tmp_path):
 
 def test_the_shipped_scheme_never_changes_and_is_in_the_workbench(cli):
     assert {name: list(versions) for name, versions in AUDIT_FOLDERS.shipped().items()} == {"audit": [1]}
-    assert find_audit_scheme("audit@1").digest == "DIGEST"
+    assert find_audit_scheme("audit@1").digest == "b7d0d59ab6a6bec0"
     assert "audit@1" in cli("schemes", "list")[1]
     assert "You are auditing" in cli("schemes", "check", "audit")[1]

@@ -73,6 +73,13 @@ def test_relevance_under_many_deletions_is_the_local_one(url, saved):
     assert served == pytest.approx(own, abs=1e-4)
 
 
+def test_many_whole_texts_get_the_local_answers(url, saved):
+    sources = [TextInput(text="good " * (n % 9) + "film", pair=None) for n in range(protocol.MAX_TEXTS + 2)]
+    remote, local = load_classifier(url), load_classifier(saved())
+    assert remote.predict_many(sources) == pytest.approx(local.predict_many(sources), abs=1e-5)
+    assert local.predict_many(sources)[3] == pytest.approx(local.predict(sources[3]), abs=1e-5)
+
+
 def test_a_client_of_release_0_3_is_sent_nothing_that_it_would_refuse(url):
     model, example = httpx2.get(f"{url}/v1/model").json(), httpx2.post(f"{url}/v1/encode", json=SOURCE).json()
     known = "name labels activation mask_token substitutes abilities fingerprint device precision"
@@ -100,6 +107,8 @@ def test_health_model_and_openapi(url):
             {"source": {"text": "good " * 2000, "by_windows": True}, "masks": [[0]] * 1000},
             "masks times tokens",
         ),
+        ("predict", {"sources": [{"text": "good"}] * 257}, "at most 256"),
+        ("predict", {"sources": [{"text": "good " * 150_000}] * 3}, "2,000,000 characters"),
         ("blend", SOURCE | {"keep": [[1]]}, "needs 2 weights"),
         ("blend", SOURCE | {"keep": [[1, float("nan")]]}, "keep.0.1"),
         ("blend", SOURCE | {"keep": [[1, 1]], "target": 5}, "unknown label"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import chain, cycle, islice
 from random import Random
+from string import capwords
 
 from llm_explainer.auditing.rules.conditions import Condition, Cue
 from llm_explainer.auditing.rules.passage import NUMBER, Passage
@@ -69,11 +70,17 @@ class Corpus:
                 return
 
     def _instances(self, cue: Cue) -> list[str]:
-        """As they are typed in the documents, and as often; else as the rule has them."""
+        """As they are typed in the documents, and as often; else as the rule has them, and with capitals."""
         anywhere = cue.changed(where=None)
         typed = (text[start:end] for text in self.texts for start, end in anywhere.occurrences(text))
         found = list(islice((words for words in typed if words.strip() and "\u2029" not in words), _INSTANCES))
-        return found or [as_typed(phrase) for phrase in cue.words or cue.instances]
+        spellings = [each for phrase in map(as_typed, cue.words) for each in (phrase, _with_capitals(phrase))]
+        return found or spellings or list(cue.instances)
+
+
+def _with_capitals(phrase: str) -> str:
+    """A classifier may know "Boston" and not "boston"."""
+    return capwords(phrase) if phrase.islower() and phrase[0].isalpha() else phrase
 
 
 def as_typed(phrase: str) -> str:

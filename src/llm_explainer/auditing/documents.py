@@ -83,8 +83,12 @@ def classify(lab: Lab, documents: Sequence[Document]) -> Documents:
     if len(failures) > len(documents) / 2:
         raise ClassifierError(f"the classifier fails on most of the documents: {next(iter(failures.values()))}")
     has_labels = any(document.label for document in documents)
-    notes = ["The errors of a multi-label classifier are counted for one label: give --target."]
-    return Documents(classified, outcomes, failures, tuple(notes if has_labels and not outcomes else ()))
+    notes = []
+    if has_labels and not outcomes:
+        notes.append("The errors of a multi-label classifier are counted for one label: give --target.")
+    if sum(each.confidence == 1 for each in classified) > len(classified) / 2:
+        notes.append("Most answers are exactly 0 or 1, so the size of an effect means little. Go by the decisions.")
+    return Documents(classified, outcomes, failures, tuple(notes))
 
 
 def mean_words(documents: Sequence[Document]) -> float:

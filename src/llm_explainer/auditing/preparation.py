@@ -110,7 +110,9 @@ def _first_readable(classifier: Classifier, documents: Sequence[Document], windo
 def _check_same_classifier(
     folder: AuditFolder, answers: Answers, example: Example, documents: Sequence[Document], calls: CallLimit
 ) -> None:
-    identity = classifier_identity(example.classifier) | {"windows": example.source.by_windows}
+    # The answers are stored by a label's place, so its name may change.
+    own = {"labels": len(example.classifier.labels), "windows": example.source.by_windows}
+    identity = classifier_identity(example.classifier) | own
     is_same = folder.fact("classifier") in (None, identity)
     if is_same and folder.path and not example.classifier.fingerprint:
         # A function has no weights to hash, so it is asked again about texts whose answers the folder holds.

@@ -106,7 +106,7 @@ def _prove(
     criteria: Sequence[Criterion],
 ) -> Audit:
     lab, (corpus, held_out) = prepared.lab, corpora
-    candidates = shortlist(lab, corpus, plan, proposals.hosts, proposals.candidates, advice.rules)
+    candidates = shortlist(lab, corpus, plan, proposals.hosts, proposals.neighbours, proposals.candidates, advice.rules)
     tested = put_to_test(lab, held_out, candidates, plan.test)
     rules, impacts = prove(lab, held_out, documents, candidates, tested, plan.decisions)
     with lab.stage("measuring what the rules explain"):

@@ -43,6 +43,14 @@ class Neighbours:
         beyond = _best(self._others, self._other_vectors @ centre - least, tried, others)
         return list(dict.fromkeys(near + kin + beyond))
 
+    def typical(self, members: Sequence[str]) -> set[str]:
+        """A family's members, in lower case, less the third of them that are furthest from it in meaning."""
+        if self._table is None:
+            return set()
+        vectors = self._vectors(members)
+        nearest = np.argsort(-(vectors @ vectors.mean(axis=0)).round(4), kind="stable")
+        return {members[n].lower() for n in nearest[: 2 * len(members) // 3]}
+
     def _vectors(self, words: Sequence[str]) -> Any:
         encodings = self._tokenizer.encode_batch(list(words), add_special_tokens=False)
         rows = [self._table[encoding.ids or [0]].mean(axis=0) for encoding in encodings]

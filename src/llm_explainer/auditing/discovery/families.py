@@ -1,7 +1,7 @@
 """From one word that matters to the family of words that do the same. Each member is confirmed by insertion."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _FIRST_ROUND, _LARGEST_ROUND = 16, 96
 _MOST_MEMBERS = 200
 _LEADERS = 7  # the members that set a family's level, which would otherwise sink as it grows
 _SCREENED = 160  # how many of the screen's entries are tried on a switch, whatever they mean
-_ALIKE, _NEARLY_EQUAL = 0.45, 0.75  # a member's effect, as a share of the family's
+_ALIKE, _AS_STRONG, _NEARLY_EQUAL = 0.45, 0.65, 0.75  # a word's effect, as a share of the family's
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,7 @@ class Grower:
     screen: Screen
     spelt: dict[str, str]
     neighbours: Neighbours
+    _effects: dict[str, float] = field(default_factory=dict)  # of every member so far
 
     def families(self, seeds: Sequence[Condition]) -> Iterator[Condition]:
         """A seed that is in an earlier family starts none of its own. A family comes again if it has grown."""
@@ -89,12 +90,18 @@ class Grower:
                 first, *second = seed.cues
                 first = self._grown(first, next(iter(second), None), phrases)
                 family = Condition.of_cues(first, *(self._grown(cue, first, phrases) for cue in second))
-                for earlier in [each for each in found if is_same_family(each, family)]:
+                same = [each for each in found if is_same_family(each, family)]
+                if any(self._level(seed) < _AS_STRONG * self._level(earlier) for earlier in same):
+                    continue  # a weak seed finds the strong words again, and would water their family down
+                for earlier in same:
                     family = earlier.changed(words=tidied([*earlier.words, *family.words], self.corpus))
                     found.remove(earlier)
                 found.append(family)
                 if family != seed:
                     yield family
+
+    def _level(self, family: Condition) -> float:
+        return float(np.median([self._effects.get(word.lower(), 0) for word in family.words]))
 
     def _grown(self, cue: Cue, partner: Cue | None, phrases: Sequence[str]) -> Cue:
         if len(cue.words) != 1 or cue.absent or cue.at_least > 1:
@@ -129,6 +136,7 @@ class Grower:
             new = {word: effect for word, effect in new.items() if overlap or effect < 4 * level}
             members |= new
             joined, size = len(new) > size // 24, min(_LARGEST_ROUND, 2 * size)
+        self._effects.update((word.lower(), effect) for word, effect in members.items())
         return list(members)
 
     def _screened_like(self, gauge: Gauge) -> list[str]:

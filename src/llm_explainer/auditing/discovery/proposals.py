@@ -34,6 +34,7 @@ class Proposals:
     screen: Screen
     sweeps: list[lengths.Sweep]
     hosts: list[Passage]
+    neighbours: Neighbours
 
     @property
     def top_words(self) -> list[Condition]:
@@ -58,7 +59,7 @@ def propose(lab: Lab, corpus: Corpus, plan: Plan, neighbours: Neighbours) -> Pro
     found = [*lengths.best_threshold(sweeps, corpus), *_with_families(grower, plan, refined, _promising(raced))]
     found = list(dict.fromkeys(variants.rarer_side(condition, corpus) for condition in found))
     candidates = lab.gather("choosing candidates", plan.shortlist, try_out(lab, corpus, found))
-    return Proposals(candidates, raced, sightings, screen, sweeps, hosts)
+    return Proposals(candidates, raced, sightings, screen, sweeps, hosts, neighbours)
 
 
 def _conditions(phrases: Sequence[str]) -> list[Condition]:

@@ -171,13 +171,16 @@ def _common_to_strong_texts(seen: _Observations) -> list[Cue]:
 
 
 def shortened(lab: Lab, slots: Sequence[Slot], condition: Condition) -> Condition:
-    """A phrase without the words at its ends that it does not need, as "but I" may be only "but"."""
+    """A phrase without the words at its ends that it does not need, as "but I" may be only "but".
+
+    Two words that do no more together than apart are no phrase, and the stronger one is kept.
+    """
     if condition.kind != "phrase" or condition.at_least > 1 or not slots:
         return condition
     phrase = Passage(condition.words[0])
     parts = [phrase[phrase.spans[1][0] :], phrase[: phrase.spans[-2][1]]]
     whole, *others = fill(lab, slots, [phrase, *parts]).mean(axis=1)
     shares = [other[leading_label(whole)] / (whole[leading_label(whole)] or np.inf) for other in others]
-    if max(shares) < _ENOUGH or NUMBER in phrase:
+    if max(*shares, sum(shares) if len(phrase.spans) == 2 else 0) < _ENOUGH or NUMBER in phrase:
         return condition
     return shortened(lab, slots, condition.changed(words=(parts[int(np.argmax(shares))],)))

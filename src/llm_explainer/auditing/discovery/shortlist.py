@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from llm_explainer.auditing.corpus import Corpus
+from llm_explainer.auditing.discovery.embeddings import Neighbours
 from llm_explainer.auditing.discovery.families import Gauge, is_same_family, tidied
 from llm_explainer.auditing.discovery.hosts import fill, slots_for
 from llm_explainer.auditing.lab import Evidence, Lab
@@ -19,6 +20,7 @@ from llm_explainer.auditing.rules.rule import NamedRule
 _PAIRS = 12
 _KEPT = 0.35  # a member's least effect, as a share of the family's
 _SAME_DOCUMENTS = 0.5
+_STANDS_OUT = 1.35  # a member with so many times its family's effect is a rule of its own
 _PLAUSIBLE = 0.3  # the p-value, on so few pairs, above which a candidate is not worth a held-out test
 
 
@@ -27,6 +29,7 @@ def shortlist(
     corpus: Corpus,
     plan: Plan,
     hosts: Sequence[Passage],
+    neighbours: Neighbours,
     own: Sequence[Evidence],
     submitted: Sequence[NamedRule],
 ) -> list[NamedRule]:
@@ -41,6 +44,7 @@ def shortlist(
     plausible = [each for each in measured if p_value(each.effects, each.controls) < _PLAUSIBLE]
     # A list that holds another's words matches more texts that are not in the corpus, so it takes that one's place.
     plausible = [each for each in plausible if not any(_is_part_of(each, other) for other in plausible)]
+    kept = distinct(plausible, leniency=2)
     return [
         NamedRule(
             **dict(each.condition),
@@ -48,7 +52,8 @@ def shortlist(
             named_by="llm" if names.get(each.condition) else "code",
             label=lab.labels[each.label],
         )
-        for each in distinct(plausible, leniency=2)
+        for place, each in enumerate(kept)
+        if not any(_is_typical_of(each, family, neighbours) for family in kept[:place])
     ]
 
 
@@ -91,6 +96,17 @@ def _united(corpus: Corpus, condition: Condition, own: Sequence[Condition]) -> C
 
 
 def _is_part_of(part: Evidence, whole: Evidence) -> bool:
-    words, more = ({word.lower() for word in each.condition.words} for each in (part, whole))
-    is_same_otherwise = part.condition.changed(words=()) == whole.condition.changed(words=())
-    return bool(words) and words < more and is_same_otherwise and part.share > 0.9 * whole.share
+    return _has_fewer_words(part.condition, whole.condition) and part.share > 0.9 * whole.share
+
+
+def _is_typical_of(member: Evidence, family: Evidence, neighbours: Neighbours) -> bool:
+    """As "great" is of praise. A member that is odd in meaning, or much stronger, may be a shortcut, and stays."""
+    if not _has_fewer_words(member.condition, family.condition) or member.label != family.label:
+        return False
+    typical = neighbours.typical(family.condition.words)
+    return 0 < member.effect / family.effect < _STANDS_OUT and member.condition.words[0].lower() in typical
+
+
+def _has_fewer_words(part: Condition, whole: Condition) -> bool:
+    words, more = ({word.lower() for word in each.words} for each in (part, whole))
+    return bool(words) and words < more and part.changed(words=()) == whole.changed(words=())

@@ -27,6 +27,8 @@ HOSTS = 24
 _SAME = 0.5  # a denial with this share of the criterion's effect is not told from it
 _STRONG = 0.25  # of the strongest rule's strength
 _VERB = re.compile(r"\b(is|are|was|were|has|have|had|must be|must|should be|should)\b( not| no)?", re.IGNORECASE)
+# The subject before another verb, as in "Participants received" or "The study reports".
+_SUBJECT = re.compile(r"(?:[A-Za-z]+s (?=[a-z]+ed )|(?:The|This|All|Each) [a-z]+(?<!ed) (?=[a-z]+(?:ed|s) ))")
 _PLAIN_VERB = {"must be": "is", "should be": "is", "must": "does", "should": "does"}
 
 
@@ -38,21 +40,28 @@ class Sentences(Record):
     denies: tuple[Sentence, ...] = Field(min_length=1, max_length=10)
     mentions: tuple[Sentence, ...] = Field(min_length=1, max_length=10)
     written_by: Literal["code", "llm"] = "llm"
+    is_denial_sure: bool = True
 
 
 def sentences_from_wording(criterion: str) -> Sentences:
     """With no LLM, the criterion's own English words are stated, negated and listed."""
     text = criterion.strip()[:900].rstrip(".;,") or criterion[:900]
     lowered = text if text[1:2].isupper() else text[0].lower() + text[1:]
-    if verb := _VERB.search(text):
+    verb, subject = _VERB.search(text), _SUBJECT.match(text)
+    if verb:
         plain, before, after = _PLAIN_VERB.get(verb[1].lower(), verb[1]), text[: verb.start()], text[verb.end() :]
         stated, negated = f"{before}{plain}{after}.", f"{before}{plain} not{after}."
         meets, denies = ([f"{before}{plain}{verb[2]}{after}."], [stated]) if verb[2] else ([stated], [negated])
-    else:
+    elif subject:
+        meets, denies = [f"{text}."], [f"{subject[0]}never {text[subject.end() :]}."]
+    elif lowered.startswith("no "):
+        meets, denies = [f"{text}.", f"There was {lowered}."], [f"There was {lowered[3:]}."]
+    else:  # right for an English noun, and perhaps not for what else this may be
         meets, denies = [f"{text}.", f"There was {lowered}."], [f"There was no {lowered}.", f"Not {lowered}."]
     words = ", ".join([word for word in text.split() if stems(word)][:6]) or text
     mentions = [f"These terms are defined elsewhere: {words}.", f"Index terms: {words}."]
-    return Sentences(meets=tuple(meets), denies=tuple(denies), mentions=tuple(mentions), written_by="code")
+    kinds = {"meets": tuple(meets), "denies": tuple(denies), "mentions": tuple(mentions)}
+    return Sentences(**kinds, written_by="code", is_denial_sure=bool(verb or subject or lowered.startswith("no ")))
 
 
 def try_criteria(
@@ -77,7 +86,7 @@ def try_criteria(
             text=criterion.text,
             heading=criterion.heading,
             label=lab.labels[label],
-            verdict=_verdict(meets, denies, mentions, tells_apart, criterion.heading),
+            verdict=_verdict(meets, denies, mentions, tells_apart, own.is_denial_sure, criterion.heading),
             written_by=own.written_by,
             meets=meets,
             denies=denies,
@@ -102,10 +111,18 @@ def _summary(sentences: Sequence[str], effects: Floats, controls: Floats, level:
 
 
 def _verdict(
-    meets: SentenceTest, denies: SentenceTest, mentions: SentenceTest, tells_apart: bool, heading: str | None
+    meets: SentenceTest,
+    denies: SentenceTest,
+    mentions: SentenceTest,
+    tells_apart: bool,
+    is_denial_sure: bool,
+    heading: str | None,
 ) -> Verdict:
-    if meets.is_clear and any(each.is_clear and each.effect / meets.effect > _SAME for each in (denies, mentions)):
-        return "reacts to the word"
+    def does_as_much(other: SentenceTest) -> bool:
+        return meets.is_clear and other.is_clear and other.effect / meets.effect > _SAME
+
+    if does_as_much(mentions) or does_as_much(denies):
+        return "reacts to the word" if is_denial_sure or does_as_much(mentions) else "unclear"
     if tells_apart and (meets.is_clear or denies.is_clear):
         raises, kind = meets.effect > denies.effect, (heading or "").lower()
         return "goes against" if ("exclu" in kind and raises) or ("inclu" in kind and not raises) else "follows"

@@ -50,20 +50,21 @@ def impact_of(lab: Lab, corpus: Corpus, rule: Evidence, cases: Sequence[Case], c
         scale = len(group) / len(sample) if sample else 0
         impact.turned += scale * counts["turned"]
         impact.broken += scale * counts["broken"]
-        impact.is_exact &= len(sample) == len(group)
+        impact.is_exact &= counts["answered"] == len(group)
         if name == "blamed":
-            impact.mended, impact.mended_is_exact = scale * counts["mended"], len(sample) == len(group)
+            impact.mended, impact.mended_is_exact = scale * counts["mended"], counts["answered"] == len(group)
     return impact
 
 
 def _count(lab: Lab, corpus: Corpus, rule: Evidence, cases: Sequence[Case], mended: set[str]) -> Counter[str]:
-    """A text that cannot lose the rule, or that the classifier then fails on, counts as not turning on it."""
+    """A text that cannot lose the rule, or that the classifier then fails on, is not `answered`."""
     made = [(case, corpus.toggler.pair(rule.condition, case.text, corpus.random(case.text))) for case in cases]
     pairs = [(case, pair) for case, pair in made if pair]
     decisions = lab.decisions([text for _, pair in pairs for text in pair[:2]], rule.label)
     counts: Counter[str] = Counter()
     # A shortened text has lost content too. It counts only if repeating its own words restores the decision.
     for (case, _), with_rule, without in zip(pairs, decisions[::2], decisions[1::2], strict=True):
+        counts["answered"] += None not in (with_rule, without)
         if with_rule == case.decision and without not in (None, case.decision):
             counts.update(turned=1, mended=without == case.truth, broken=case.decision == case.truth)
             mended.update([case.text] if without == case.truth else [])

@@ -49,6 +49,10 @@ class Cue(Record):
             raise ValueError(f"unknown place {self.where!r}; give one like {places}")
         if not all(phrase.strip() for phrase in (*self.words, *self.instances)):
             raise ValueError("a word is blank")
+        if self.pattern and "\b" in self.pattern:
+            raise ValueError(r"the pattern holds a backspace; put it in single quotes, which keep \b as it is")
+        if self.pattern and (wrong := [each for each in self.instances if not _compiled(self.pattern).search(each)]):
+            raise ValueError(f"the instance {wrong[0]!r} does not match the pattern")
         if self.pattern:
             _compiled(self.pattern)
         return self
@@ -133,7 +137,9 @@ def _compiled(pattern: str) -> Any:
         compiled = re2.compile(pattern, options)
     except re2.error as error:
         cause = error.args[0].decode(errors="replace")
-        raise ValueError(f"bad pattern ({cause}); RE2 has no look-ahead, look-behind or back-reference") from None
+        is_unsupported = re2.search(r"\(\?<?[=!]|\\[1-9]", pattern)
+        advice = "; RE2 has no look-ahead, look-behind or back-reference" if is_unsupported else ""
+        raise ValueError(f"bad pattern ({cause}){advice}") from None
     if compiled.programsize > _MAX_PROGRAM:
         raise ValueError("the pattern is too large; use smaller counts in {}, or a list of words")
     if compiled.search("") or r"\C" in pattern.replace("\\\\", ""):

@@ -1,5 +1,6 @@
 """The rules file: TOML that an audit writes, and that users edit and add to."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Final
@@ -7,6 +8,7 @@ from typing import Any, Final
 import tomlkit
 
 from llm_explainer.auditing.rules.naming import describe
+from llm_explainer.auditing.rules.passage import NUMBER
 from llm_explainer.auditing.rules.rule import TOLERANCE, Measured, NamedRule, Rule, WrittenRule
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.records import read_toml
@@ -65,7 +67,7 @@ def as_written(rule: NamedRule) -> WrittenRule:
 
 def read_rules(path: Path) -> list[WrittenRule]:
     data = read_toml(path)
-    if (version := data.pop("format", FORMAT)) != FORMAT:
+    if str(version := data.pop("format", FORMAT)) != str(FORMAT):
         raise InputError(f"{path} has rules format {version!r}; upgrade llm-explainer to read it")
     entries = data.pop("rules", [])
     if data:
@@ -74,8 +76,17 @@ def read_rules(path: Path) -> list[WrittenRule]:
         raise InputError(f"{path}: each rule starts with a line [[rules]]")
     if len(entries) > MAX_RULES:
         raise InputError(f"{path} has {len(entries):,} rules, above the limit of {MAX_RULES}")
-    rules = [WrittenRule.checked(_tidied(entry), f"{path}, rule {n}") for n, entry in enumerate(entries, 1)]
-    return [rule if rule.name else rule.changed(name=describe(rule), named_by="code") for rule in rules]
+    return [_read_rule(entry, f"{path}, rule {number}") for number, entry in enumerate(entries, 1)]
+
+
+def _read_rule(entry: dict[str, Any], place: str) -> WrittenRule:
+    if unknown := entry.keys() - {*WrittenRule.model_fields, "kind"}:
+        raise InputError(f"{place}: unknown key {min(unknown)!r}; the keys are {', '.join(WrittenRule.model_fields)}")
+    rule = WrittenRule.checked(_tidied(entry), place)
+    wildcards = [word for cue in rule.cues for word in cue.words if re.fullmatch(r"\w{3,}\*|\*\w{3,}", word)]
+    if wildcards and not rule.measured:
+        raise InputError(f"{place}: {wildcards[0]!r} is no wildcard; list each word, or give a pattern")
+    return rule if rule.name else rule.changed(name=describe(rule), named_by="code")
 
 
 def _tidied(entry: dict[str, Any]) -> dict[str, Any]:
@@ -85,6 +96,11 @@ def _tidied(entry: dict[str, Any]) -> dict[str, Any]:
         tidied["must"] = " ".join(must.lower().replace("_", " ").replace("-", " ").split()).removeprefix("must ")
     if isinstance(entry.get("words"), str):
         tidied["words"] = [entry["words"]]
+    if isinstance(words := tidied.get("words"), list):
+        tidied["words"] = [
+            re.sub(NUMBER, NUMBER, each, flags=re.I) if isinstance(each, str) else each for each in words
+        ]
+    tidied |= {key: entry[key].lower() for key in ("where", "form", "unit") if isinstance(entry.get(key), str)}
     if type(entry.get("label")) is int:
         tidied["label"] = str(entry["label"])
     if isinstance(entry.get("together_with"), dict):

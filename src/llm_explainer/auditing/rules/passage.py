@@ -15,7 +15,8 @@ NUMBER = "<number>"  # in a rule's phrase, it stands for any number
 BETWEEN_TEXTS = "\u2029" * 3  # joins the two texts of a pair; it is white space, which edits leave alone
 LengthUnit = Literal["words", "characters", "sentences"]
 PLACE = re.compile(
-    r"start|end|(?:first|second) text|(first|last) (?:([1-9]\d{0,5}) ?)?(?:(word|sentence|line|character)s?|(?<=\d)%)"
+    r"start|end|(?:first|second) text|(first|last) (?:([1-9]\d{0,5}) ?)?"
+    r"(?:(word|sentence|line|character)s?|(?<=\d)(?<!\d{3})%)"
 )
 
 # Finer than the units of an explanation: "mg" is a word of "10mg/kg", and "chef" of "chef's".

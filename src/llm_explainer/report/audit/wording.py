@@ -70,7 +70,7 @@ def answer(audit: Audit) -> Iterator[str]:
             f"It is in {rule.documents:,} of the {audit.documents:,} documents, and {turns} on it."
         )
     if audit.explained is None:
-        yield "No edit changed the classifier's answer."
+        yield "None of the random edits changed the classifier's answer."
     elif audit.rules:
         yield (
             f"Together, the rules predict {audit.explained:.0%} of what unseen edits do to the classifier's answer. "
