@@ -8,10 +8,11 @@ import gzip
 import json
 from pathlib import Path
 
+import reviews
 import trivial
 from mock_openai import MockOpenAI
 
-from llm_explainer import compare, explain_each, icu, run
+from llm_explainer import audit, compare, explain_each, icu, run
 from llm_explainer.icu.models.presets import PRESETS
 
 TEXTS = ["A good random trial.", "A review of trials, none of them good or random, by two authors in one journal."]
@@ -42,6 +43,13 @@ def store_texts(folder, llm):
     }
 
 
+def store_audit(folder, llm):
+    call = {"criteria": "The wine is organic", "embeddings": "none", "call_limit": 3000, **llm}
+    paid = {"max_cost": 1, "cache_dir": folder / "cache"}
+    result = audit(reviews.labelled_reviews(60), folder / "audit", reviews.biased, **call, **paid)
+    return {"audit": {"rules": [[rule.name, rule.effect] for rule in result.rules], "usd": result.usd}}
+
+
 def store_icu(folder):
     cohort = icu.read_cohort("synthetic").take(slice(0, 200))
     model = icu.train(cohort, preset=PRESETS["attention"].model_copy(update={"members": 1, "width": 4}))
@@ -55,7 +63,8 @@ def main():
     parser.add_argument("name", help="the release")
     (folder := Path(__file__).parent.parent / "tests/stored" / parser.parse_args().name).mkdir(parents=True)
     with MockOpenAI() as server:
-        expected = store_texts(folder, {"llm": "mock", "base_url": server.url, "price": "1,2", "context": 32_000})
+        llm = {"llm": "mock", "base_url": server.url, "price": "1,2", "context": 32_000}
+        expected = store_texts(folder, llm) | store_audit(folder, llm)
     (folder / "expected.json").write_text(json.dumps(expected | store_icu(folder)) + "\n")
     for helper in [*folder.glob("*/*.lock"), *folder.glob("*/*.sqlite-*")]:
         helper.unlink()

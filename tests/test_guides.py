@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import shlex
 import shutil
@@ -9,10 +10,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
+import reviews
 import tiny
 
-from llm_explainer import Run, explain
+from llm_explainer import Audit, Run, explain
+from llm_explainer.auditing import runner
 
 
 @pytest.fixture
@@ -25,15 +29,15 @@ def follow(root, pytester, cli, server, monkeypatch):
         for language, block in re.findall(r"```(\w+)\n(.*?)```", (root / "docs" / page).read_text(), re.S):
             if language == "text":
                 Path("criteria.txt").write_text(block)
-            elif file := re.match(r"# (\w+\.py)\n", block):
+            elif file := re.match(r"# (\w+\.(?:py|toml))\n", block):
                 Path(file[1]).write_text(block)
             elif language == "python":
                 exec(block, names)
             for line in block.splitlines() if language == "bash" else ():
-                program, *arguments = shlex.split(line)
+                program, *arguments = shlex.split(line, comments=True)
                 if program == "llm-explainer":
                     code, out, error = cli(*arguments)
-                    assert code == 0, error
+                    assert code == int(line.partition("# exits with ")[2] or 0), error
                     printed += out
                 elif program == "pytest":
                     pytester.runpytest_inprocess(*arguments).assert_outcomes(passed=1)
@@ -57,6 +61,28 @@ def test_the_prompt_engineer(follow, planted):
     shutil.copytree(planted, "my-classifier")
     Path("texts.csv").write_text("text\ngood film\nbad plot but good acting\n")
     assert "+Look for negations first." in follow("guides/prompt-engineer.md")[1]
+
+
+def test_the_audit(follow, tmp_path_factory, monkeypatch):
+    """As in the real reviews, "and" stands beside praise, and "not" turns it round."""
+
+    def review(generator):
+        label, thing, (first, second) = (
+            generator.random() < 0.5,
+            generator.choice(reviews.THINGS),
+            generator.sample(reviews.PRAISE, 2),
+        )
+        usual = f"{first} and {second}" if label else generator.choice([f"not {first}", *reviews.BLAME])
+        return f"The {thing} was {usual}. {generator.choice(reviews.ASIDES)}", int(label)
+
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(runner, "DEFAULT_EMBEDDINGS", reviews.save_embeddings(tmp_path_factory.mktemp("embeddings")))
+    for seed, name in enumerate(["train.csv", "reviews.csv"]):
+        generator = random.Random(seed)
+        pd.DataFrame([review(generator) for _ in range(150)], columns=["text", "label"]).to_csv(name, index=False)
+    printed = follow("guides/audit.md")[1]
+    assert any(rule.matches("and") and rule.effect > 0.25 for rule in Audit.open("audit").rules)
+    assert re.findall(r"FAILS \(must [a-z ]+\)", printed) == ["FAILS (must not matter)", "FAILS (must matter)"]
 
 
 def test_the_notebook(follow, saved):

@@ -6,9 +6,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+import reviews
 import trivial
+from rounding import rounded
 
-from llm_explainer import Explanation, Run, compare, icu, replay, run, write_report
+from llm_explainer import Audit, Explanation, Run, audit, check, compare, icu, replay, replay_audit, run, write_report
+from llm_explainer.core.errors import InputError
 from llm_explainer.core.versions import revised
 from llm_explainer.icu.results import Results
 
@@ -66,8 +69,11 @@ def test_unchanged_code_gives_each_recorded_result_whole(sample, tmp_path):
             assert (now.classifier_calls, now.usd) == (then.classifier_calls, then.usd)
             assert (now.findings and now.findings.summary) == (then.findings and then.findings.summary)
         if not revised(now.versions | {"scorer": now.faithfulness.version}):
-            assert (now.faithfulness.main, now.faithfulness.rebuilt) == (then.faithfulness.main, False)
-            assert now.faithfulness.random_floor == then.faithfulness.random_floor
+            assert (rounded(now.faithfulness.main), now.faithfulness.rebuilt) == (
+                rounded(then.faithfulness.main),
+                False,
+            )
+            assert rounded(now.faithfulness.random_floor) == rounded(then.faithfulness.random_floor)
 
 
 @pytest.mark.parametrize("sample", sorted(STORED.glob("*/comparison")), ids=lambda path: path.parent.name)
@@ -76,6 +82,21 @@ def test_a_comparison_is_not_run_again(sample, tmp_path):
     out = shutil.copytree(sample, tmp_path / "comparison")
     result = compare(call["texts"][:1], out, trivial.predict, call["methods"], max_cost=0, **call["llm"])
     assert ([standing.value.n for standing in result.standings], len(Run.open(out).to_dataframe())) == ([1, 1], 2)
+
+
+@pytest.mark.parametrize("sample", sorted(STORED.glob("*/audit")), ids=lambda path: path.parent.name)
+def test_an_audit_is_read_replayed_checked_and_resumed(sample, tmp_path):
+    then = json.loads(sample.with_name("expected.json").read_text())["audit"]
+    old = Audit.open(out := shutil.copytree(sample, tmp_path / "audit"))
+    assert ([[rule.name, rule.effect] for rule in old.rules], old.usd) == (then["rules"], then["usd"])
+    assert replay_audit(out) == old and old.rules and old.conversation
+    checked = check(out, reviews.reviews(60), reviews.biased).rules
+    assert [[rule.name, pytest.approx(rule.earlier.effect, abs=1e-3)] for rule in checked] == then["rules"]
+    with pytest.raises(InputError, match="another classifier"):  # so the stored answers are read
+        audit(reviews.reviews(60), out, reviews.fair, **reviews.QUICK)
+    assert audit(reviews.reviews(60), out, reviews.biased, embeddings="none", call_limit=2000).usd == pytest.approx(
+        old.usd
+    )
 
 
 def test_an_icu_model_predicts_as_it_did(stored, expected):

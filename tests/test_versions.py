@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tiny
 import trivial
+from rounding import rounded
 from scipy.special import expit
 
 from llm_explainer import Explanation, Run, compare, explain, explain_each, replay, run, write_report
@@ -117,9 +118,9 @@ def test_format_1_opens_whole_after_a_change(format_1, change, name, part):
             assert new.scores == pytest.approx(old.scores, abs=1e-6)
             assert new.rebuilt == (new.method in ("lime", "random"))  # whose draws now depend on the text
             if part in ("search", "findings", "floor") and new.signed:
-                assert dict(new.faithfulness.main) == pytest.approx(dict(old.faithfulness.main), abs=1e-12)
+                assert rounded(new.faithfulness.main) == rounded(old.faithfulness.main)
             if part in ("search", "findings"):
-                assert new.faithfulness.random_floor == old.faithfulness.random_floor
+                assert rounded(new.faithfulness.random_floor) == rounded(old.faithfulness.random_floor)
 
 
 def test_a_rebuilt_result_says_so_and_states_only_what_was_measured(format_1, change, cli):

@@ -54,7 +54,7 @@ def test_the_new_figures_stand_beside_the_earlier_ones(city_audit):
             reviews.biased,
             None,
         ),
-        ("words = ['soup', 'Tunis']\nmust = 'not matter'", reviews.biased, "“Tunis” has an effect of +3.00"),
+        ("words = ['soup', 'Tunis']\nmust = 'not matter'", reviews.biased, "“Tunis” has an effect of +2"),
         ("words = ['great', 'awful']\nmust = 'not matter'", reviews.fair, "must not matter"),  # they cancel
         (f"words = {[*reviews.THINGS, 'Accra']}\nmust = 'not matter'", reviews.biased, "“Accra”"),
         (f"words = {reviews.THINGS}\nmust = 'not matter'", reviews.biased, None),

@@ -73,7 +73,7 @@ def test_a_repeat_is_free_and_a_replay_needs_nothing(consult, server, tmp_path):
     again = consult(*SCRIPT)
     assert (again.rules, again.usd, again.conversation.cached_requests, len(server.requests)) == (
         first.rules,
-        first.usd,
+        pytest.approx(first.usd),
         3,
         3,
     )

@@ -1,6 +1,6 @@
 """From one word that matters to the family of words that do the same. Each member is confirmed by insertion."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,6 +18,7 @@ _BEST_SLOTS = 4
 _FIRST_ROUND, _LARGEST_ROUND = 16, 96
 _MOST_MEMBERS = 200
 _LEADERS = 7  # the members that set a family's level, which would otherwise sink as it grows
+_SINKS_TO = 0.85  # of the seed's effect; else a strong word with no equals, such as "not", gathers many weak ones
 _SCREENED = 160  # how many of the screen's entries are tried on a switch, whatever they mean
 _ALIKE, _AS_STRONG, _NEARLY_EQUAL = 0.45, 0.65, 0.75  # a word's effect, as a share of the family's
 
@@ -101,7 +102,7 @@ class Grower:
                     yield family
 
     def _level(self, family: Condition) -> float:
-        return float(np.median([self._effects.get(word.lower(), 0) for word in family.words]))
+        return _level_of(self._effects.get(word.lower(), 0) for word in family.words)
 
     def _grown(self, cue: Cue, partner: Cue | None, phrases: Sequence[str]) -> Cue:
         if len(cue.words) != 1 or cue.absent or cue.at_least > 1:
@@ -130,7 +131,7 @@ class Grower:
             tried.update(word.lower() for word in near)
             words = [f"{prefix} {self._typed(word, like=head)}".strip() for word in near]
             words = [word for word in dict.fromkeys([*words, *others]) if word not in members]
-            level = share * float(np.median(sorted(members.values())[-_LEADERS:]))
+            level = share * max(_level_of(members.values()), _SINKS_TO * members[gauge.seed])
             level = level if overlap else max(level, gauge.ordinary(ordinary))
             new, others = gauge.reaching(words, level, overlap=overlap), []
             new = {word: effect for word, effect in new.items() if overlap or effect < 4 * level}
@@ -151,6 +152,10 @@ class Grower:
     def _typed(self, phrase: str, like: str = "") -> str:
         """As the corpus spells it, or else in the manner of another word."""
         return self.spelt.get(phrase, phrase.title() if like.istitle() else phrase)
+
+
+def _level_of(effects: Iterable[float]) -> float:
+    return float(np.median(sorted(effects)[-_LEADERS:]))
 
 
 def is_same_family(first: Condition, second: Condition) -> bool:

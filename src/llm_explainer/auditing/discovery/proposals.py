@@ -21,6 +21,7 @@ from llm_explainer.auditing.rules.passage import Passage
 
 _RACE = ((3, 0.5), (10, 0.5))  # the pairs that each entrant has after a round, and the round's share of the calls
 _CALLS_PER_PAIR = 1.3
+_SCREENED_TO_REFINE = 6
 TOP_WORDS = 15
 
 
@@ -54,7 +55,9 @@ def propose(lab: Lab, corpus: Corpus, plan: Plan, neighbours: Neighbours) -> Pro
     words = _conditions(in_turns(survey.most_sighted(sightings), screen.strongest(0.5), correlated.words[:2000]))
     others = [*variants.shared_affixes(screen), *suspects]
     raced = _race(lab, corpus, in_turns(words[::2], words[1::2], others), plan.race)
-    refined = lab.gather("narrowing rules down", plan.refining, refine(lab, corpus, _erratic_first(raced), suspects))
+    # A word that needs a place acts in short texts far more often than in documents, so the race may have missed it.
+    erratic = in_turns(_erratic_first(raced), _conditions(screen.strongest(0.5)[:_SCREENED_TO_REFINE]))
+    refined = lab.gather("narrowing rules down", plan.refining, refine(lab, corpus, erratic, suspects))
     grower = Grower(lab, corpus, hosts, screen, spelt | {entry.lower(): entry for entry in screen.first}, neighbours)
     found = [*lengths.best_threshold(sweeps, corpus), *_with_families(grower, plan, refined, _promising(raced))]
     found = list(dict.fromkeys(variants.rarer_side(condition, corpus) for condition in found))

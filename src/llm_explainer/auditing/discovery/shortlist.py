@@ -101,7 +101,7 @@ def _is_part_of(part: Evidence, whole: Evidence) -> bool:
 
 def _is_typical_of(member: Evidence, family: Evidence, neighbours: Neighbours) -> bool:
     """As "great" is of praise. A member that is odd in meaning, or much stronger, may be a shortcut, and stays."""
-    if not _has_fewer_words(member.condition, family.condition) or member.label != family.label:
+    if not _has_fewer_words(member.condition.changed(at_least=1), family.condition) or member.label != family.label:
         return False
     typical = neighbours.typical(family.condition.words)
     return 0 < member.effect / family.effect < _STANDS_OUT and member.condition.words[0].lower() in typical
