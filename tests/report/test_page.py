@@ -4,10 +4,11 @@ import os
 
 import chromium
 import pytest
+import reviews
 import tiny
 from playwright.sync_api import expect
 
-from llm_explainer import run, write_report
+from llm_explainer import audit, run, write_report
 from llm_explainer.core.explanation import Attribution
 from llm_explainer.explainers.baselines.simple import Occlusion
 
@@ -36,6 +37,17 @@ def visit(browser):
     yield open_report
     page.close()
     assert problems == []
+
+
+def test_an_audits_page_fits_a_phone(browser, tmp_path):
+    rows = [{**row, "text": f"{row['text']} {'x' * 80}"} for row in reviews.labelled_reviews(60)]
+    audit(rows, tmp_path, reviews.biased, criteria="The wine is organic", embeddings="none", call_limit=3000)
+    page = browser.new_page(viewport={"width": 360, "height": 700})
+    page.goto((tmp_path / "audit.html").as_uri())
+    expect(page.locator(".headline")).to_be_in_viewport()
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.close()
 
 
 def test_markup_in_a_document_id_or_reply_stays_text(visit, study):

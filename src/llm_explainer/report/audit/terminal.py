@@ -58,7 +58,7 @@ def describe_check(check: Check) -> Iterator[RenderableType]:
         for rule in check.rules
     ]
     yield plain_table(["rule", "earlier", "now", "in", "result"], rows)
-    on = f", and on {labels.pop()}" if len(labels) == 1 else ""
+    on = f", and on {wording.label_named(str(labels.pop()))}" if len(labels) == 1 else ""
     gates, failed = sum(rule.must is not None for rule in check.rules), sum(bool(rule.problem) for rule in check.rules)
     outcome = f"{failed} of {gates} rules with a must fail." if failed else "Every rule with a must passes."
     summary = f"Effects are in log-odds{on}. They are of {check.classifier}, on {check.documents:,} documents."

@@ -19,11 +19,11 @@ def side(audit: Audit, rule: Rule) -> str:
     """Where the rule pushes a text."""
     others = [label for label in audit.labels if label != rule.label]
     if rule.effect < 0 and len(others) == 1 and not audit.is_multi_label:
-        return f"towards {_label(others[0])}"
-    return f"{'towards' if rule.effect > 0 else 'away from'} {_label(str(rule.label))}"
+        return f"towards {label_named(others[0])}"
+    return f"{'towards' if rule.effect > 0 else 'away from'} {label_named(str(rule.label))}"
 
 
-def _label(name: str) -> str:
+def label_named(name: str) -> str:
     return f"label {name}" if name.isdecimal() else name
 
 
@@ -120,8 +120,8 @@ def _some(items: Sequence[str]) -> str:
 def criterion_verdict(criterion: CriterionResult) -> str:
     direction = "raises" if criterion.meets.effect > criterion.denies.effect else "lowers"
     return {
-        "follows": f"follows it: meeting it {direction} {_label(criterion.label)}",
-        "goes against": f"goes against it: meeting it {direction} {_label(criterion.label)}",
+        "follows": f"follows it: meeting it {direction} {label_named(criterion.label)}",
+        "goes against": f"goes against it: meeting it {direction} {label_named(criterion.label)}",
         "ignores": "ignores it",
         "reacts to the word": "reacts to the bare words, also when they are denied or only mentioned",
         "unclear": "unclear",
