@@ -11,6 +11,7 @@ from llm_explainer.auditing.corpus import Corpus
 from llm_explainer.auditing.rules.conditions import Condition
 from llm_explainer.auditing.rules.file import rules_as_toml
 from llm_explainer.auditing.rules.forms import FORMS
+from llm_explainer.auditing.rules.naming import describe
 from llm_explainer.auditing.rules.passage import Passage
 from llm_explainer.auditing.rules.patterns import PATTERNS
 from llm_explainer.core.errors import InputError
@@ -143,3 +144,8 @@ def test_the_file_keeps_any_words(city_audit, words):
     (file := folder / "any.toml").write_bytes(rules_as_toml([rule]).encode() + b'must = "Not_Matter"\n')
     (read,) = read_rules(file)
     assert (read.condition, read.name, read.must) == (rule.condition, words[0], "not matter")
+
+
+def test_an_affix_is_named_in_words():
+    names = [describe(Condition(pattern=pattern)) for pattern in (r"(?i)\bun[a-z]*", r"(?i)\b[a-z]+ly\b")]
+    assert names == ["a word that starts with “un”", "a word that ends in “ly”"]

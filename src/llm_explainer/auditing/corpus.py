@@ -1,7 +1,8 @@
 """Some documents, with where each condition applies among them, and its minimal pairs."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import chain, cycle, islice
 from random import Random
@@ -15,12 +16,20 @@ _TAKE_OUT = (True, True, False, True, False)  # three pairs in five come from do
 _INSTANCES = 200
 _FAILURES_IN_A_ROW = 25
 _FILLER_DOCUMENTS = 200
+_ALWAYS_SHORT = 900  # characters
 
 
 class Corpus:
-    def __init__(self, texts: Sequence[Passage], seed: int, *, strict_controls: bool = True) -> None:
-        """The texts are distinct, and in a random order."""
+    def __init__(
+        self, texts: Sequence[Passage], seed: int, *, strict_controls: bool = True, prefers_short: bool = False
+    ) -> None:
+        """The texts are distinct, and in a random order.
+
+        A search `prefers_short` documents, since a call costs by its length. A measurement must not.
+        """
         self.texts, self._seed = texts, seed
+        third = sorted(map(len, texts))[len(texts) // 3]
+        self._short = max(_ALWAYS_SHORT, third) if prefers_short else math.inf
         fillers = [token for text in texts[:_FILLER_DOCUMENTS] for token in text.tokens if token.isalpha()]
         self.instances, self.having = cache(self._instances), cache(self._having)
         self.toggler = Toggler(self.instances, fillers or ["a"], strict_controls=strict_controls)
@@ -35,6 +44,9 @@ class Corpus:
     def frequencies(self) -> Counter[str]:
         """In how many documents each token is."""
         return Counter(chain.from_iterable(dict.fromkeys(text.tokens) for text in self.texts))
+
+    def short_first(self, texts: Iterable[Passage]) -> list[Passage]:
+        return sorted(texts, key=lambda text: len(text) > self._short)
 
     def share(self, condition: Condition) -> float:
         return len(self.having(condition)) / len(self.texts)
@@ -62,7 +74,7 @@ class Corpus:
         self, condition: Condition, texts: Sequence[Passage], random: Random
     ) -> Iterator[tuple[Passage, MinimalPair]]:
         start, failures = random.randrange(len(texts) or 1), 0
-        for text in chain(texts[start:], texts[:start]):
+        for text in self.short_first(chain(texts[start:], texts[:start])):
             if pair := self.toggler.pair(condition, text, random):
                 failures = 0
                 yield text, pair

@@ -46,7 +46,7 @@ class Documents:
         texts = self.distinct_texts(_MOST_TO_PROPOSE_ON + _MOST_HELD_OUT)
         check_enough(len(texts))
         held_out = min(len(texts) // 2, max(100, len(texts) // 3))
-        return Corpus(texts[held_out:], seed), Corpus(texts[:held_out], seed)
+        return Corpus(texts[held_out:], seed, prefers_short=True), Corpus(texts[:held_out], seed)
 
 
 def check_enough(count: int) -> None:

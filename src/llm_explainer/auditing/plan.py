@@ -7,7 +7,7 @@ import numpy as np
 from llm_explainer.core.errors import CallLimitReached
 
 FEWEST_CALLS = 1500
-_WORDS_TO_SEND = 1_300_000  # in the stages that edit whole documents, so that long ones take no longer than short
+_WORDS_TO_SEND = 1_050_000  # in the stages that edit whole documents, so that long ones take no longer than short
 _CALLS_PER_CRITERION = 150
 
 
@@ -40,9 +40,9 @@ class Plan:
             experiments=5000 if has_llm else 0,
             pruning=6000 if has_llm else 0,
             shortlist=int(np.clip(0.25 * whole, 1100, 2400)),
-            test=2200,
-            decisions=1200,
-            bank=800,
+            test=int(np.clip(0.3 * whole, 1400, 2200)),
+            decisions=int(np.clip(0.15 * whole, 700, 1200)),
+            bank=int(np.clip(0.12 * whole, 550, 800)),
             criteria=_CALLS_PER_CRITERION * criteria,
         )
 

@@ -57,7 +57,7 @@ def correlate(corpus: Corpus, scores: Floats) -> Correlations:
 
 def sight_words(lab: Lab, corpus: Corpus, surprising: Sequence[Passage]) -> Iterator[Sighting]:
     """Surprising documents take turns with random ones, since what words alone cannot predict is hardest to find."""
-    texts = list(dict.fromkeys(text for both in zip(surprising, corpus.texts, strict=True) for text in both))
+    texts = in_turns(corpus.short_first(surprising[: len(surprising) // 4]), corpus.short_first(corpus.texts))
     step = int(min(_DOCUMENTS_AT_ONCE, 1 + lab.calls_left // 200))
     for start in range(0, len(texts), step):
         yield from _narrow_down(lab, texts[start : start + step])

@@ -1,11 +1,13 @@
 """A condition in plain words. Such a name says no more than the condition does."""
 
+import re
 import unicodedata
 
 from llm_explainer.auditing.rules.conditions import Condition, Cue
 from llm_explainer.auditing.rules.patterns import PATTERNS
 
 _NAMED_PATTERNS = {pattern: name for name, pattern in PATTERNS.items()}
+_AFFIX = re.compile(r"\(\?i\)\\b(?:([a-z]+)\[a-z\]\*|\[a-z\]\+([a-z]+)\\b)")
 
 
 def describe(condition: Condition, words_shown: int = 3) -> str:
@@ -28,6 +30,8 @@ def _describe_cue(cue: Cue, words_shown: int) -> str:
 def _subject(cue: Cue, words_shown: int) -> str:
     if cue.form:
         return f"a {cue.form}"
+    if affix := _AFFIX.fullmatch(cue.pattern or ""):
+        return f"a word that starts with “{affix[1]}”" if affix[1] else f"a word that ends in “{affix[2]}”"
     if cue.pattern:
         return _NAMED_PATTERNS.get(cue.pattern, f"the pattern {cue.pattern}")
     if len(cue.words) == len(mark := cue.words[0]) == 1 and not mark.isalnum():
