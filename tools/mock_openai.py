@@ -33,14 +33,14 @@ def error(status, message="no", code=None, **headers):
     return Response({"error": {"message": message, "type": code, "code": code}}, status, headers)
 
 
-def completion(content=None, calls=(), finish_reason="stop", refusal=None, **top):
+def completion(content=None, calls=(), finish_reason="stop", refusal=None, tool="mask_and_predict", **top):
     """`calls` holds the arguments of each call, as text or as lists of indices."""
     tool_calls = [
         {
             "id": f"call_{number}",
             "type": "function",
             "function": {
-                "name": "mask_and_predict",
+                "name": tool,
                 "arguments": call if isinstance(call, str) else json.dumps({"masks": call}, separators=(",", ":")),
             },
         }
@@ -79,10 +79,25 @@ def _on_the_evidence(texts, opening):
     return hypotheses(*stated)
 
 
+def _in_an_audit(texts, opening):
+    """It tries code's strongest list of words under a name of its own, and submits it, with each criterion's words."""
+    lists = re.findall(r'^\{"words": ?(\[.*?\])', opening, re.M)
+    rules = [{"name": "the strongest words", "words": json.loads(words)} for words in lists[:1]]
+    if texts[-1].startswith("Round 1 "):
+        return completion(calls=[json.dumps({"rules": rules})], tool="try_rules")
+    criteria = [
+        {"number": int(number), "meets": [text], "denies": [f"It is false that {text}"], "mentions": [f"{text}?"]}
+        for number, text in re.findall(r'^(\d+)\. .*"([^"]+)"$', opening, re.M)
+    ]
+    return completion(calls=[json.dumps({"rules": rules, "criteria": criteria})], tool="submit")
+
+
 def careful_reply(body):
     """What the paper hoped for: new masks in each round, and each unit's fall in probability as its score."""
     texts = [message["content"] for message in body["messages"]]
     opening = next(message["content"] for message in body["messages"] if message["role"] == "user")
+    if "Code's candidates" in opening:
+        return _in_an_audit(texts, opening)
     if "Reply with its arguments" in texts[-1]:  # a call as plain JSON
         response = _call(texts, opening, "A search found" in opening)
         return completion(response.body["choices"][0]["message"]["tool_calls"][0]["function"]["arguments"])

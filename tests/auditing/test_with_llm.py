@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+import relay
 import reviews
 from mock_openai import completion
 
@@ -16,9 +17,7 @@ OPTIONS = {"embeddings": "none", "call_limit": 12_000}
 
 
 def call(tool, **arguments):
-    response = completion(calls=[json.dumps(arguments)])
-    response.body["choices"][0]["message"]["tool_calls"][0]["function"]["name"] = tool
-    return response
+    return completion(calls=[json.dumps(arguments)], tool=tool)
 
 
 @pytest.fixture
@@ -101,6 +100,14 @@ def test_it_writes_the_sentences_of_criteria_and_is_asked_for_missing_ones(consu
     )
     assert (result.criteria[0].written_by, result.criteria[0].verdict) == ("llm", "reacts to the word")
     assert (result.rules[0].criteria, result.conversation.requests) == ((1,), 2)
+
+
+def test_the_relay_shows_a_request_and_returns_what_was_written(server, remote, tmp_path):
+    (tmp_path / "001.reply.json").write_text(json.dumps([{"name": "submit", "arguments": {"rules": [CITIES]}}]))
+    server.behaviour = lambda body: relay.relayed(tmp_path, 1, body)
+    result = audit(TEXTS[:60], tmp_path / "audit", reviews.biased, embeddings="none", call_limit=5000, **remote)
+    assert (result.rules[0].name, result.conversation.answered_by) == ("any city", ("model-written",))
+    assert "You are auditing" in (tmp_path / "001.request.txt").read_text()
 
 
 def test_an_llm_that_submits_nothing_is_an_error(consult):

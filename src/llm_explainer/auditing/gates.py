@@ -56,7 +56,8 @@ def members_of(rule: WrittenRule) -> list[Condition]:
     def narrowed() -> Iterator[Condition]:
         for place, cue in enumerate(rule.cues):
             for word in cue.words if len(cue.words) > 1 and not cue.absent else ():
-                yield Condition.of_cues(*rule.cues[:place], cue.changed(words=(word,)), *rule.cues[place + 1 :])
+                cues = [*rule.cues[:place], cue.changed(words=(word,)), *rule.cues[place + 1 :]]
+                yield Condition.of_cues(*cues)
 
     return list(narrowed()) if rule.must == "not matter" else []
 
