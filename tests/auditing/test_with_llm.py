@@ -102,6 +102,12 @@ def test_it_writes_the_sentences_of_criteria_and_is_asked_for_missing_ones(consu
     assert (result.rules[0].criteria, result.conversation.requests) == ((1,), 2)
 
 
+def test_its_opposite_of_a_rule_does_not_take_that_rules_place(consult, embeddings):
+    opposite = {"name": "no city", "words": reviews.CITIES, "absent": True}
+    cities = consult(call("submit", rules=[opposite]), embeddings=embeddings).rules[0]
+    assert (cities.absent, cities.matches("Oslo")) == (False, True)
+
+
 def test_the_relay_shows_a_request_and_returns_what_was_written(server, remote, tmp_path):
     (tmp_path / "001.reply.json").write_text(json.dumps([{"name": "submit", "arguments": {"rules": [CITIES]}}]))
     server.behaviour = lambda body: relay.relayed(tmp_path, 1, body)

@@ -211,7 +211,8 @@ def fresh_audit(texts, model):
             | {"interval": "{:+.2f} to {:+.2f}".format(*rule.interval), "texts": sum(map(rule.matches, texts))}
             for rule in result.rules
         ]
-    return {"seconds": seconds, "calls": result.classifier_calls, "rules": rules}
+    explained = {"explained": result.explained, "by the 15 strongest words": result.explained_by_words}
+    return {"seconds": seconds, "calls": result.classifier_calls, "rules": rules, "explained": explained}
 
 
 def measure_audit_noise(work, texts, *, count=100):
@@ -245,6 +246,7 @@ def measure_audit_speed(work, model, texts, *, timed_texts=20):
     if len(times) != 20:
         yield f"SHAP was timed on {len(times)} of the texts, and its time was scaled to 20."
     yield ours["rules"] or "The audit found no rule."
+    yield [ours["explained"]]
 
 
 def recombined(texts, count):

@@ -19,7 +19,7 @@ from llm_explainer.auditing.rules.rule import NamedRule
 
 _PAIRS = 12
 _KEPT = 0.35  # a member's least effect, as a share of the family's
-_SAME_DOCUMENTS = 0.5
+_SAME_DOCUMENTS, _OPPOSITE = 0.5, 0.8  # of the documents in either of two sets, the share that is in both
 _STANDS_OUT = 1.35  # a member with so many times its family's effect is a rule of its own
 _PLAUSIBLE = 0.3  # the p-value, on so few pairs, above which a candidate is not worth a held-out test
 
@@ -38,9 +38,10 @@ def shortlist(
     lists = (pruned(lab, corpus, hosts, rule.condition) for rule in submitted)
     conditions = lab.gather("pruning the LLM's lists", plan.pruning - trial_calls, lists)
     conditions += [rule.condition for rule in submitted[len(conditions) :]]
-    families = [each.condition for each in own]
-    names = {_united(corpus, each, families): rule.name for each, rule in zip(conditions, submitted, strict=True)}
-    measured = [*lab.gather("trying the LLM's rules", trial_calls, try_out(lab, corpus, list(names))), *own]
+    found = [each.condition for each in own]
+    names = {_united(corpus, each, found): rule.name for each, rule in zip(conditions, submitted, strict=True)}
+    new = [each for each in names if not any(_is_commoner_opposite(corpus, each, other) for other in found)]
+    measured = [*lab.gather("trying the LLM's rules", trial_calls, try_out(lab, corpus, new)), *own]
     plausible = [each for each in measured if p_value(each.effects, each.controls) < _PLAUSIBLE]
     # A list that holds another's words matches more texts that are not in the corpus, so it takes that one's place.
     plausible = [each for each in plausible if not any(_is_part_of(each, other) for other in plausible)]
@@ -93,6 +94,12 @@ def _united(corpus: Corpus, condition: Condition, own: Sequence[Condition]) -> C
             if len(first & second) > _SAME_DOCUMENTS * len(first | second):
                 return condition.changed(words=tidied([*condition.words, *other.words], corpus)[:MAX_WORDS])
     return condition
+
+
+def _is_commoner_opposite(corpus: Corpus, condition: Condition, other: Condition) -> bool:
+    """ "Ends in a full stop" would take the place of "no full stop at the end", which says more."""
+    lacking, having = set(corpus.texts) - set(corpus.having(condition)), set(corpus.having(other))
+    return corpus.share(condition) > 0.5 and len(lacking & having) > _OPPOSITE * len(lacking | having)
 
 
 def _is_part_of(part: Evidence, whole: Evidence) -> bool:
