@@ -1,7 +1,6 @@
 """Measuring written rules on a classifier, with no search and no LLM, and holding each to its `must`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -83,7 +82,7 @@ def _label(lab: Lab, rule: WrittenRule) -> tuple[int | None, int]:
 
 def _checked(lab: Lab, corpus: Corpus, rule: WrittenRule, label: int | None, sign: int, most_pairs: int) -> CheckedRule:
     def measured(pairs: int) -> Evidence:
-        return replace(lab.measure(corpus, [rule.condition], pairs, controls=True)[0], wanted_label=label)
+        return lab.measure(corpus, [rule.condition], pairs, controls=True, label=label)[0]
 
     evidence, earlier = measured(usual_pairs := min(_PAIRS, most_pairs)), rule.measured
     if gates.is_in_doubt(lab, rule, evidence):

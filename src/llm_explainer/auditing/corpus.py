@@ -28,8 +28,7 @@ class Corpus:
         A search `prefers_short` documents, since a call costs by its length. A measurement must not.
         """
         self.texts, self._seed = texts, seed
-        third = sorted(map(len, texts))[len(texts) // 3]
-        self._short = max(_ALWAYS_SHORT, third) if prefers_short else math.inf
+        self._short = max(_ALWAYS_SHORT, sorted(map(len, texts))[len(texts) // 3]) if prefers_short else math.inf
         fillers = [token for text in texts[:_FILLER_DOCUMENTS] for token in text.tokens if token.isalpha()]
         self.instances, self.having = cache(self._instances), cache(self._having)
         self.toggler = Toggler(self.instances, fillers or ["a"], strict_controls=strict_controls)
@@ -86,8 +85,8 @@ class Corpus:
         anywhere = cue.changed(where=None)
         typed = (text[start:end] for text in self.texts for start, end in anywhere.occurrences(text))
         found = list(islice((words for words in typed if words.strip() and "\u2029" not in words), _INSTANCES))
-        spellings = [each for phrase in map(as_typed, cue.words) for each in (phrase, _with_capitals(phrase))]
-        return found or spellings or list(cue.instances)
+        spellings = (each for phrase in map(as_typed, cue.words) for each in (phrase, _with_capitals(phrase)))
+        return found or list(spellings) or list(cue.instances)
 
 
 def _with_capitals(phrase: str) -> str:

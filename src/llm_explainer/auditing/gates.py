@@ -1,10 +1,5 @@
 """Whether a measured rule keeps to its `must`. A gate never passes for lack of evidence."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
-import numpy as np
-
 from llm_explainer.auditing.corpus import Corpus
 from llm_explainer.auditing.lab import Evidence, Lab
 from llm_explainer.auditing.proof.effects import FALSE_DISCOVERIES, ends_of, p_value
@@ -52,23 +47,23 @@ def problem_of(lab: Lab, rule: WrittenRule, evidence: Evidence, keeps_sign: bool
 
 def members_of(rule: WrittenRule) -> list[Condition]:
     """The rule with one word of a list at a time, if no word of it may matter."""
-
-    def narrowed() -> Iterator[Condition]:
-        for place, cue in enumerate(rule.cues):
-            for word in cue.words if len(cue.words) > 1 and not cue.absent else ():
+    members = []
+    for place, cue in enumerate(rule.cues):
+        if rule.must == "not matter" and len(cue.words) > 1 and not cue.absent:
+            for word in cue.words:
                 cues = [*rule.cues[:place], cue.changed(words=(word,)), *rule.cues[place + 1 :]]
-                yield Condition.of_cues(*cues)
-
-    return list(narrowed()) if rule.must == "not matter" else []
+                members.append(Condition.of_cues(*cues))
+    return members
 
 
 def member_that_matters(lab: Lab, corpus: Corpus, rule: WrittenRule, label: int | None, pairs: int) -> str | None:
     """A list's mean hides a word that is rare, or that another cancels. So each is tried, and the likeliest tested."""
+    if not (members := members_of(rule)):
+        return None
     small = Corpus(corpus.texts[:_SCREENING_DOCUMENTS], corpus.random("members").getrandbits(32), strict_controls=False)
-    screened = [replace(each, wanted_label=label) for each in lab.measure(small, members_of(rule), SCREENING_PAIRS)]
-    suspects = [screened[n].condition for n in np.argsort([-abs(each.effect) for each in screened], kind="stable")]
-    for evidence in lab.measure(corpus, suspects[:SUSPECTS], pairs, controls=True):
-        evidence = replace(evidence, wanted_label=label)
+    screened = sorted(lab.measure(small, members, SCREENING_PAIRS, label=label), key=lambda each: -abs(each.effect))
+    suspects = [each.condition for each in screened[:SUSPECTS]]
+    for evidence in lab.measure(corpus, suspects, pairs, controls=True, label=label):
         if is_clear(lab, evidence, SUSPECTS) and abs(evidence.effect) >= rule.tolerance:
             return f"it must not matter, but {describe(evidence.condition)} has an effect of {evidence.effect:+.2f}"
     return None

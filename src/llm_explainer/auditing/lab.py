@@ -130,9 +130,15 @@ class Lab:
         return np.array(chances)[[self.info.labels.index(first.decision(row)) for row in logits], range(len(logits))]
 
     def measure(
-        self, corpus: Corpus, conditions: Sequence[Condition], count: int, *, controls: bool = False
+        self,
+        corpus: Corpus,
+        conditions: Sequence[Condition],
+        count: int,
+        *,
+        controls: bool = False,
+        label: int | None = None,
     ) -> list[Evidence]:
-        """A pair on which the classifier fails is left out."""
+        """A pair on which the classifier fails is left out. With no `label`, the one that moves most is taken."""
         made = [corpus.pairs(condition, count) for condition in conditions]
         self.logits([text for pairs in made for _, pair in pairs for text in (pair if controls else pair[:2])])
         found = []
@@ -141,8 +147,6 @@ class Lab:
             others = self.changes([(pair.control_on, pair.control_off) for _, pair in pairs]) if controls else changes
             kept = np.flatnonzero(~np.isnan(changes + others).any(axis=1))
             documents, answered = ([pairs[n][part] for n in kept] for part in (0, 1))
-            share = corpus.share(condition)
-            found.append(
-                Evidence(condition, share, documents, answered, changes[kept], others[kept] if controls else None)  # type: ignore[arg-type]
-            )
+            share, control_changes = corpus.share(condition), others[kept] if controls else None
+            found.append(Evidence(condition, share, documents, answered, changes[kept], control_changes, label))  # type: ignore[arg-type]
         return found

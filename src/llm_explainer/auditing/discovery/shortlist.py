@@ -1,6 +1,6 @@
 """From all that code and an LLM have proposed, the few rules that are put to the held-out test."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from llm_explainer.auditing.rules.rule import NamedRule
 
 _PAIRS = 12
 _KEPT = 0.35  # a member's least effect, as a share of the family's
-_SAME_DOCUMENTS, _OPPOSITE = 0.5, 0.8  # of the documents in either of two sets, the share that is in both
+_SAME_DOCUMENTS, _OPPOSITE = 0.5, 0.8  # the overlap of two rules' documents
 _STANDS_OUT = 1.35  # a member with so many times its family's effect is a rule of its own
 _PLAUSIBLE = 0.3  # the p-value, on so few pairs, above which a candidate is not worth a held-out test
 
@@ -40,7 +40,7 @@ def shortlist(
     conditions += [rule.condition for rule in submitted[len(conditions) :]]
     found = [each.condition for each in own]
     names = {_united(corpus, each, found): rule.name for each, rule in zip(conditions, submitted, strict=True)}
-    new = [each for each in names if not any(_is_commoner_opposite(corpus, each, other) for other in found)]
+    new = [each for each in names if not _is_commoner_opposite(corpus, each, found)]
     measured = [*lab.gather("trying the LLM's rules", trial_calls, try_out(lab, corpus, new)), *own]
     plausible = [each for each in measured if p_value(each.effects, each.controls) < _PLAUSIBLE]
     # A list that holds another's words matches more texts that are not in the corpus, so it takes that one's place.
@@ -89,17 +89,22 @@ def _pruned_cue(lab: Lab, corpus: Corpus, hosts: Sequence[Passage], cue: Cue, pa
 def _united(corpus: Corpus, condition: Condition, own: Sequence[Condition]) -> Condition:
     """An LLM's family, with the members that code found for the same one."""
     for other in own if len(condition.words) > 1 else ():
-        if len(other.words) > 1 and is_same_family(condition, other):
-            first, second = set(corpus.having(condition)), set(corpus.having(other))
-            if len(first & second) > _SAME_DOCUMENTS * len(first | second):
-                return condition.changed(words=tidied([*condition.words, *other.words], corpus)[:MAX_WORDS])
+        is_same = len(other.words) > 1 and is_same_family(condition, other)
+        if is_same and _overlap(corpus.having(condition), corpus.having(other)) > _SAME_DOCUMENTS:
+            return condition.changed(words=tidied([*condition.words, *other.words], corpus)[:MAX_WORDS])
     return condition
 
 
-def _is_commoner_opposite(corpus: Corpus, condition: Condition, other: Condition) -> bool:
+def _is_commoner_opposite(corpus: Corpus, condition: Condition, own: Sequence[Condition]) -> bool:
     """ "Ends in a full stop" would take the place of "no full stop at the end", which says more."""
-    lacking, having = set(corpus.texts) - set(corpus.having(condition)), set(corpus.having(other))
-    return corpus.share(condition) > 0.5 and len(lacking & having) > _OPPOSITE * len(lacking | having)
+    lacking = set(corpus.texts) - set(corpus.having(condition))
+    return corpus.share(condition) > 0.5 and any(_overlap(lacking, corpus.having(other)) > _OPPOSITE for other in own)
+
+
+def _overlap(first: Iterable[Passage], second: Iterable[Passage]) -> float:
+    """Jaccard's index: of the documents that are in either, the share that is in both."""
+    ones, others = set(first), set(second)
+    return len(ones & others) / max(1, len(ones | others))
 
 
 def _is_part_of(part: Evidence, whole: Evidence) -> bool:

@@ -24,8 +24,7 @@ def put_to_test(lab: Lab, held_out: Corpus, candidates: Sequence[NamedRule], cal
     pairs = int(np.clip(calls / 2 / _MOST_CANDIDATES, _FEWEST_PAIRS, _PAIRS))
 
     def measured(rule: NamedRule) -> Evidence:
-        (evidence,) = lab.measure(held_out, [rule.condition], pairs, controls=True)
-        return replace(evidence, wanted_label=lab.labels.index(str(rule.label)))
+        return lab.measure(held_out, [rule.condition], pairs, controls=True, label=lab.labels.index(str(rule.label)))[0]
 
     return lab.gather("testing on held-out documents", calls, map(measured, candidates[:_MOST_CANDIDATES]))
 

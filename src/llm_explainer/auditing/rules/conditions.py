@@ -49,12 +49,10 @@ class Cue(Record):
             raise ValueError(f"unknown place {self.where!r}; give one like {places}")
         if not all(phrase.strip() for phrase in (*self.words, *self.instances)):
             raise ValueError("a word is blank")
-        if self.pattern and "\b" in self.pattern:
-            raise ValueError(r"the pattern holds a backspace; put it in single quotes, which keep \b as it is")
-        if self.pattern and (wrong := [each for each in self.instances if not _compiled(self.pattern).search(each)]):
-            raise ValueError(f"the instance {wrong[0]!r} does not match the pattern")
         if self.pattern:
-            _compiled(self.pattern)
+            compiled = _compiled(self.pattern)
+            if wrong := [each for each in self.instances if not compiled.search(each)]:
+                raise ValueError(f"the instance {wrong[0]!r} does not match the pattern")
         return self
 
     @property
@@ -131,6 +129,8 @@ def bare_cue(cue: Cue) -> Cue:
 @lru_cache(maxsize=1024)
 def _compiled(pattern: str) -> Any:
     """RE2 never backtracks, so no pattern can hang."""
+    if "\b" in pattern:
+        raise ValueError(r"the pattern holds a backspace; put it in single quotes, which keep \b as it is")
     options = re2.Options()
     options.log_errors, options.never_capture = False, True
     try:
