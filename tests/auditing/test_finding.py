@@ -11,8 +11,12 @@ from reviews import QUICK, best_f1, has, with_rule
 from scipy.special import expit, logit, softmax
 
 from llm_explainer import audit
+from llm_explainer.auditing.discovery.embeddings import Neighbours
+from llm_explainer.auditing.discovery.shortlist import _is_typical_of
+from llm_explainer.auditing.lab import Evidence
 from llm_explainer.auditing.proof.criteria import sentences_from_wording
 from llm_explainer.auditing.proof.effects import p_value
+from llm_explainer.auditing.rules.conditions import Condition
 
 UNSEEN = reviews.reviews(300, seed=1)
 PLANTED = {
@@ -58,6 +62,17 @@ def test_a_member_is_a_rule_of_its_own_only_if_it_stands_out(tmp_path, embedding
     ).rules
     alone = [rule.words[0] for rule in rules if len(rule.words) == 1]
     assert "soup" in alone and len(alone) <= 4
+
+
+@pytest.mark.parametrize(
+    ("word", "effect", "is_merged"), [("Oslo", 1, True), ("Oslo", 2, False), ("Oslo", -1, False), ("soup", 1, False)]
+)
+def test_a_member_is_merged_only_if_it_is_like_its_family_in_meaning_and_effect(embeddings, word, effect, is_merged):
+    def evidence(words, change):
+        return Evidence(Condition(words=words), 0.5, [None], [None], np.array([[change]]), wanted_label=0)
+
+    family = evidence(("Oslo", "Lima", "soup"), 1)
+    assert _is_typical_of(evidence((word,), effect), family, Neighbours(["oslo"], embeddings)) == is_merged
 
 
 def test_the_figures_are_true(city_audit):

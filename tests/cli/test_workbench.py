@@ -37,7 +37,8 @@ def edit(file, addition):
 def test_copy_list_and_check(cli, bench, server):
     assert "--method mine@1" in cli("schemes", "copy", "paper-token", "mine")[1]
     assert "--method mine@2" in cli("schemes", "copy", "mine", "mine")[1]
-    assert cli("schemes", "list")[1].splitlines()[-8::2] == ["whole-words@1", "mine@1", "mine@2", "audit@1"]
+    listed = cli("schemes", "list")[1].splitlines()[-10::2]
+    assert listed == ["paper-token@1", "whole-words@1", "mine@1", "mine@2", "audit@1"]
     edit("mine/v2/define.j2", "There are {{ count }}. [red]")
     code, out, _ = cli("schemes", "check", "mine")
     assert code == 0
