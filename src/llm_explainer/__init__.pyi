@@ -3,9 +3,9 @@ from .api.auditing import check as check
 from .api.auditing import dry_run_audit as dry_run_audit
 from .api.auditing import read_rules as read_rules
 from .api.auditing import replay_audit as replay_audit
-from .api.batch import compare as compare
 from .api.batch import dry_run as dry_run
 from .api.batch import run as run
+from .api.comparing import compare as compare
 from .api.explain import explain as explain
 from .api.explain import explain_each as explain_each
 from .api.explain import replay as replay

@@ -48,7 +48,7 @@ def explain(text: str, model: Model | None = None, method: MethodName | None = N
     if method is None:
         names = _default_methods(settings, tape)
         method = registry.WITH_LLM if registry.WITH_LLM in names else names[0]
-    return _explain_all(text, model, registry.find_explainers([method], settings), settings, tape)[0]
+    return _explain_all(text, model, _find([method], settings, tape), settings, tape)[0]
 
 
 def explain_each(
@@ -56,7 +56,7 @@ def explain_each(
 ) -> list[Explanation]:
     """Like `explain` for several methods, which share their units, the classifier's answers and the limits."""
     settings, tape = _begin(options)
-    explainers = registry.find_explainers(_default_methods(settings, tape) if methods is None else methods, settings)
+    explainers = _find(_default_methods(settings, tape) if methods is None else methods, settings, tape)
     return _explain_all(text, model, explainers, settings, tape)
 
 
@@ -101,6 +101,19 @@ def _begin(options: Mapping[str, Any]) -> tuple[Settings, Tape]:
     return settings.with_defaults(**player.defaults), player
 
 
+def _find(names: Sequence[MethodName], settings: Settings, tape: Tape) -> list[Explainer]:
+    """In a replay, a shipped scheme's name stands for the version that was recorded."""
+    explainers, recorded = (
+        registry.find_explainers(names, settings),
+        tape.cassette.methods if isinstance(tape, Player) else {},
+    )
+    for place, name in enumerate([explainer.name for explainer in explainers]):
+        if name in shipped() and recorded.get(name, "").startswith(f"{name}@"):
+            explainers[place] = registry.find_explainer(recorded[name], settings)
+            explainers[place].name = name
+    return explainers
+
+
 def _default_methods(settings: Settings, tape: Tape) -> list[str]:
     if not isinstance(tape, Player):
         return [registry.default_method(settings)]
@@ -126,32 +139,38 @@ def _explain_all(
     text: str, model: Model | None, explainers: Sequence[Explainer], settings: Settings, tape: Tape
 ) -> list[Explanation]:
     single, money = settings[SingleTextOptions], settings[MeterOptions]
-    if single.record:
-        check_writable(single.record)
-    # What is paid before the first method starts, such as for the whole text, counts as that method's.
     with (
         closing(Ledger(CAP_FOR_ONE_TEXT if money.max_cost is None else money.max_cost)) as ledger,
         closing(Cache(money.cache_folder if single.cache else None)) as cache,
-        Meter(ledger, cache, tape, payer=_payer(0, explainers[0]), calls=CallLimit(money.call_limit)).opened() as meter,
     ):
+        meter = Meter(ledger, cache, tape, payer=Payer("", ""), calls=CallLimit(money.call_limit))
+        return explain_under(meter, text, model, explainers, settings)
+
+
+def explain_under(
+    meter: Meter, text: str, model: Model | None, explainers: Sequence[Explainer], settings: Settings
+) -> list[Explanation]:
+    """The meter's payer names the document."""
+    single = settings[SingleTextOptions]
+    if single.record:
+        check_writable(single.record)
+    # A method can be named twice, and then only the first pays.
+    payers = [Payer(meter.payer.document, f"{place}. {each.name}") for place, each in enumerate(explainers, 1)]
+    # What is paid before the first method starts, such as for the whole text, counts as that method's.
+    with meter.opened(payer=payers[0]):
         probe = probe_for(text, model, explainers, settings)
         for explainer in explainers:
             settings[ProgressOptions].progress(f"preparing {explainer.name}")
             explainer.check(probe.example.classifier)
         explainers, settings = fit_to_limit(explainers, probe, settings, meter.calls)
         if not single.replay:
-            _check_affordable(explainers, probe, ledger)
-        results = [_explain_one(each, probe, settings, _payer(n, each)) for n, each in enumerate(explainers)]
-    if single.record and isinstance(tape, Recorder):
+            _check_affordable(explainers, probe, meter.ledger)
+        results = [_explain_one(each, probe, settings, payer) for each, payer in zip(explainers, payers, strict=True)]
+    if single.record and isinstance(meter.tape, Recorder):
         methods = {explainer.name: explainer.identity for explainer in explainers}
         options = given_in(settings[group] for group in RECORDED_OPTIONS)
-        tape.cassette(probe.example, methods, options).save(single.record)
+        meter.tape.cassette(probe.example, methods, options).save(single.record)
     return results
-
-
-def _payer(place: int, explainer: Explainer) -> Payer:
-    """A method can be named twice, and then only the first pays."""
-    return Payer("", f"{place + 1}. {explainer.name}")
 
 
 def _check_affordable(explainers: Sequence[Explainer], probe: Probe, ledger: Ledger) -> None:
@@ -179,5 +198,7 @@ def _explain_one(explainer: Explainer, probe: Probe, settings: Settings, payer: 
         attribution = attribute(explainer, probe, progress)
         result = scored(explainer.name, attribution, probe, settings[ScoringOptions], progress)
     # A replay spends nothing. It shows the recorded cost or, failing that, the cost of the recorded replies.
-    cost = Stage("cost", {}, _Cost, lambda _: _Cost(usd=meter.ledger.spent_by(payer) or result.usd), inputs=payer)
+    cost = Stage(
+        "cost", {}, _Cost, lambda _: _Cost(usd=meter.ledger.spent_by(payer) or result.usd), inputs=["", payer.method]
+    )
     return result.model_copy(update={"usd": meter.tape.run(cost, probe).usd})

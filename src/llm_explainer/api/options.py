@@ -5,12 +5,13 @@ from typing import Self
 
 from pydantic import model_validator
 
-from llm_explainer.auditing.options import AuditOptions, CorpusOptions
+from llm_explainer.auditing.options import AuditOptions, CorpusOptions, EmbeddingOptions
 from llm_explainer.classifiers.options import ClassifierOptions
 from llm_explainer.core.options import Options, option
 from llm_explainer.core.progress import ProgressOptions
 from llm_explainer.core.target import TargetOptions
-from llm_explainer.explainers.explainer import CriteriaOptions
+from llm_explainer.explainers.edits.junk import JunkOptions
+from llm_explainer.explainers.explainer import CallBudgetOptions, CriteriaOptions
 from llm_explainer.explainers.registry import method_options
 from llm_explainer.faithfulness.scorer import ScoringOptions
 from llm_explainer.llm.options import LLMOptions
@@ -35,9 +36,11 @@ class SingleTextOptions(Options):
 Groups = tuple[type[Options], ...]
 # A cassette keeps these. No path, address or key is among them, since it may come from a stranger.
 RECORDED_OPTIONS: Groups = (TargetOptions, *method_options(), ScoringOptions)
-_SHARED: Groups = (ClassifierOptions, *RECORDED_OPTIONS, LLMOptions, MeterOptions, ProgressOptions)
+_SHARED: Groups = (ClassifierOptions, *RECORDED_OPTIONS, JunkOptions, LLMOptions, MeterOptions, ProgressOptions)
 EXPLAIN_OPTIONS: Groups = (*_SHARED, SingleTextOptions)
 RUN_OPTIONS: Groups = (*_SHARED, InputOptions, BatchOptions)
 COMPARE_OPTIONS: Groups = (*RUN_OPTIONS, ComparisonOptions)
 CHECK_OPTIONS: Groups = (ClassifierOptions, CorpusOptions, MeterOptions, InputOptions, ProgressOptions)
 AUDIT_OPTIONS: Groups = (*CHECK_OPTIONS, AuditOptions, CriteriaOptions, LLMOptions)
+COMPARE_AUDITS_OPTIONS: Groups = (*CHECK_OPTIONS, EmbeddingOptions, CriteriaOptions, LLMOptions, ComparisonOptions)
+AGENT_OPTIONS: Groups = (*CHECK_OPTIONS, AuditOptions, CriteriaOptions, CallBudgetOptions, JunkOptions)

@@ -22,11 +22,14 @@ class CorpusOptions(Options):
     scheduler: str | None = option(None, "a Dask scheduler whose workers run the classifier", "ADDRESS")
 
 
-class AuditOptions(Options):
+class EmbeddingOptions(Options):
     heading = "what is audited"
     embeddings: str | None = option(
         None, f'a model whose word embeddings suggest families, or "none" (default: {DEFAULT_EMBEDDINGS})', "M"
     )
+
+
+class AuditOptions(EmbeddingOptions):
     scheme: str | None = option(
         None, f"how the LLM is asked: NAME@VERSION, or a scheme's folder (default: {DEFAULT_SCHEME})", "S", min_length=1
     )

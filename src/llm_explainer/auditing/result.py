@@ -123,7 +123,7 @@ class Audit(Record):
 
 
 class AuditForecast(Record):
-    input: InputReport
+    input: InputReport | None  # None for the planted rules of a comparison
     most_calls: int
     llm: str | None
     expected_usd: float

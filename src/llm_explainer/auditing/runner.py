@@ -12,6 +12,7 @@ from llm_explainer.auditing.discovery.embeddings import Neighbours
 from llm_explainer.auditing.discovery.proposals import Proposals, propose
 from llm_explainer.auditing.discovery.shortlist import shortlist
 from llm_explainer.auditing.documents import Documents, check_enough, classify, in_random_order, joined, mean_words
+from llm_explainer.auditing.folder import AuditFolder
 from llm_explainer.auditing.options import DEFAULT_EMBEDDINGS, AuditOptions, CorpusOptions
 from llm_explainer.auditing.plan import Plan
 from llm_explainer.auditing.preparation import SETUP_CALLS, Prepared, open_meter, prepare
@@ -27,26 +28,42 @@ from llm_explainer.core.options import Settings
 from llm_explainer.core.progress import ProgressOptions
 from llm_explainer.explainers.explainer import CriteriaOptions, Estimate
 from llm_explainer.explainers.findings.criteria import read_criteria
-from llm_explainer.metering.meter import MeterOptions
+from llm_explainer.metering.meter import Meter, MeterOptions
+from llm_explainer.metering.tape import Tape
 from llm_explainer.runs.intake import Intake
 
 
 def run_audit(intake: Intake, out: Path, model: Model | None, settings: Settings) -> Audit:
+    _plan(intake, settings, _criteria(settings), Consultant.for_settings(settings))  # a refusal leaves no folder
+    with open_meter(settings, out) as (folder, meter):
+        return store_audit(conduct_audit(intake, model, settings, folder, meter), folder)
+
+
+def conduct_audit(
+    intake: Intake, model: Model | None, settings: Settings, folder: AuditFolder, meter: Meter
+) -> AuditCassette:
+    """The result, with any conversation. `folder` keeps the classifier's answers."""
     criteria, consultant = _criteria(settings), Consultant.for_settings(settings)
     plan, _, notes = _plan(intake, settings, criteria, consultant)
-    with open_meter(settings, out) as (folder, meter):
+    if consultant:
+        consultant.check_affordable(criteria)
+    with meter.opened(tape=Tape()), prepare(intake, model, settings, folder, meter) as prepared:
+        lab, documents = prepared.lab, classify(prepared.lab, prepared.documents)
+        corpus, held_out = documents.split(prepared.seed)
+        proposals = propose(lab, corpus, plan, _neighbours(corpus, settings, notes))
+        advice, progress = Advice(), settings[ProgressOptions].progress
         if consultant:
-            consultant.check_affordable(criteria)
-        with prepare(intake, model, settings, folder, meter) as prepared:
-            lab, documents = prepared.lab, classify(prepared.lab, prepared.documents)
-            corpus, held_out = documents.split(prepared.seed)
-            proposals = propose(lab, corpus, plan, _neighbours(corpus, settings, notes))
-            advice, progress = Advice(), settings[ProgressOptions].progress
-            if consultant:
-                advice = consultant.consult(Workshop(lab, corpus, proposals, plan), criteria, progress)
-            audit = _prove(prepared, documents, (corpus, held_out), plan, proposals, advice, criteria)
-            audit = folder.save(audit.model_copy(update={"notes": (*notes, *audit.notes)}))
-            AuditCassette(conversation=advice.recording, audit=audit).save(out / CASSETTE_FILE)
+            advice = consultant.consult(Workshop(lab, corpus, proposals, plan), criteria, progress)
+        audit = _prove(prepared, documents, (corpus, held_out), plan, proposals, advice, criteria)
+    return AuditCassette(
+        conversation=advice.recording, audit=audit.model_copy(update={"notes": (*notes, *audit.notes)})
+    )
+
+
+def store_audit(cassette: AuditCassette, folder: AuditFolder) -> Audit:
+    assert folder.path
+    audit = folder.save(cassette.audit)
+    cassette.model_copy(update={"audit": audit}).save(folder.path / CASSETTE_FILE)
     return audit
 
 
@@ -137,7 +154,7 @@ def _prove(
         notes=(*prepared.notes, *documents.notes, *advice.notes, *left_out),
         input=prepared.input,
         classifier_calls=lab.answers.calls,
-        usd=prepared.meter.ledger.committed,
+        usd=prepared.meter.ledger.spent_by(prepared.meter.payer),
         conversation=advice.summary,
         seed=prepared.seed,
         versions={"audit": VERSION},

@@ -11,6 +11,7 @@ from llm_explainer.cli.batch import compare, run
 from llm_explainer.cli.explain import explain, replay
 from llm_explainer.cli.flags import Parser
 from llm_explainer.cli.icu import icu_
+from llm_explainer.cli.mcp import mcp
 from llm_explainer.cli.schemes import schemes
 from llm_explainer.cli.serve import serve
 from llm_explainer.cli.stored import export, ledger, report
@@ -24,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="llm-explainer", description="Explain a text classifier's decision, and measure the explanation."
     )
     parser.add_argument("--version", action="version", version=version("llm-explainer"))
-    parser.add_commands(explain, audit, check, replay, run, report, export, ledger, compare, schemes, serve, icu_)
+    parser.add_commands(explain, audit, check, replay, run, report, export, ledger, compare, schemes, mcp, serve, icu_)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a character must not lose the result
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -50,7 +50,7 @@ def check(name: str, **options: Any) -> None:
     """validate a scheme, and print its prompts and cost (by default at gpt-6-luna's prices) without spending"""
     from llm_explainer.api.workbench import check_scheme
     from llm_explainer.cli.output import show_either
-    from llm_explainer.report.workbench import describe_rehearsal
+    from llm_explainer.report.rehearsal import describe_rehearsal
 
     show_either(False, None, describe_rehearsal(name, check_scheme(name, **options)))
 

@@ -134,7 +134,7 @@ class Attribution(Record):
 class Explanation(Record):
     """A result of format 1 has no `threshold` and no `versions`. Version 1 of each algorithm made it."""
 
-    format: Literal[1, 2, 3] = 3
+    format: Literal[1, 2, 3, 4] = 4
     method: str
     target: str
     target_index: int

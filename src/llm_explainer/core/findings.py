@@ -2,10 +2,14 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from llm_explainer.core.example import Removal, Span
 from llm_explainer.core.records import Record
 
 Direction = Literal["supports", "opposes"]
+Outcome = Literal["flips", "weakens", "same", "strengthens"]  # what an edit does to the decision
+Verdict = Literal["responds", "goes against", "no effect found", "mixed", "not tested"]
 
 
 class Claim(Record):
@@ -42,12 +46,58 @@ class Edit(Record):
     probability: float
 
 
+class Change(Span):
+    """`replacement` takes the place of the span, which is empty for an insertion."""
+
+    replacement: str
+
+
+class MeasuredEdit(Record):
+    """What the classifier answers to `text` and `pair`, which the `changes` give. They change so many `words`."""
+
+    changes: tuple[Change, ...]
+    words: int = Field(ge=1)
+    text: str
+    pair: str | None = None
+    predicted: str
+    probability: float
+    outcome: Outcome
+
+
+class TriedEdit(MeasuredEdit):
+    """With what its author said before the test: the outcome that it `expected`, and that the edit `should` have.
+
+    `criterion` is the number, from 1, of one that the text `meets` only after the edit, or only before it. An edit is
+    `withdrawn` if its author no longer vouches that it is natural. None of this is tested, and code gives no `should`.
+    """
+
+    expected: Outcome
+    should: Outcome | None = None
+    criterion: int | None = None
+    meets: bool | None = None
+    withdrawn: bool = False
+
+
+class Edits(Record):
+    """`flip` is the smallest natural edit that changes the decision, and `surprises` did not do what they should.
+
+    `junk` counts those that were not run because the language model `junk_filter` refused them.
+    """
+
+    tried: tuple[TriedEdit, ...]
+    flip: TriedEdit | None
+    surprises: tuple[TriedEdit, ...]
+    junk: int
+    junk_filter: str | None
+
+
 class Criterion(Record):
-    """Only an older result has a verdict other than "not tested", and it rests on the LLM's word."""
+    """The verdict rests on the `edits`. An older result can have a verdict without any, which is the LLM's word."""
 
     text: str
     heading: str | None = None  # such as "Exclusion criteria"
-    verdict: Literal["responds", "no effect found", "not tested"]
+    verdict: Verdict
+    edits: tuple[TriedEdit, ...] = Field((), exclude_if=lambda edits: not edits)
 
 
 class Findings(Record):
@@ -60,3 +110,4 @@ class Findings(Record):
     flip: Edit | None
     enough: Edit | None
     criteria: tuple[Criterion, ...]
+    edits: Edits | None = None  # of a method that tests natural edits

@@ -54,6 +54,7 @@ class Explainer(ABC):
     default_unit: UnitKind | None = None
     signed = True  # if not, its scores say how much a unit matters, and not to which side
     optimises_gap = False  # if so, it searches for a high gap and an early flip, which then are no independent test
+    makes_edits = False  # if so, its findings have `edits`
     reads_criteria = False
     uses_llm = False  # if so, it must run where the keys and the ledger are
     waits_for_server = False  # if so, it pays to explain several texts at once
@@ -89,8 +90,8 @@ USUAL_CALLS = 500
 class CallBudgetOptions(MethodOptions):
     max_calls: int | None = option(
         None,
-        "the most classifier calls for each of rank-search, grounded, shap and lime, set-up included and scoring aside "
-        f"(default: the search decides; {USUAL_CALLS} for shap and lime)",
+        "the most classifier calls for each of rank-search, grounded, code-edits, shap and lime, set-up included and "
+        f"scoring aside (default: the search decides; {USUAL_CALLS} for shap and lime)",
         "N",
         ge=4,
         le=100_000,

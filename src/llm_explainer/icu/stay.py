@@ -1,5 +1,6 @@
 """One stay as a classifier's input, so that the text side's methods and schemes can explain it."""
 
+import os
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -93,4 +94,8 @@ def explain_stay(
     values, prepared = one.columns(model.about.attributes)[0], model.preparation(one)[0]
     classifier = StayClassifier(model, values, prepared, settings[MethodOptions].seed)
     fixed = {"unit": "sentence", "target": DEATH, "threshold": model.about.prevalence, "score": False}
-    return explain_each(classifier.example.source.text, classifier, methods, **options | fixed)
+    names = methods.split(",") if isinstance(methods, str) else [os.fspath(name) for name in methods]
+    # The newest version edits text, and a stay has none.
+    chosen = ["grounded@1" if name == "grounded" else name for name in names]
+    results = explain_each(classifier.example.source.text, classifier, chosen, **options | fixed)
+    return [result.model_copy(update={"method": name}) for result, name in zip(results, names, strict=True)]

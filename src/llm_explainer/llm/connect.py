@@ -32,6 +32,7 @@ class LLM:
     adapter: Adapter | None = None
     prompt_cache: bool = False  # whether the provider is expected to discount a repeated prefix
     may_truncate: bool = False  # whether the server could be one that drops what does not fit
+    is_cached: bool = True
 
     def complete(self, request: Request, grammar: ReplyGrammar) -> Reply:
         asked, request = request, fitted(request, self.provider)
@@ -42,7 +43,7 @@ class LLM:
         return reply
 
     def cached_reply(self, request: Request) -> Reply | None:
-        if (stored := current_meter().cache.get(self._cache_key(request))) is None:
+        if not self.is_cached or (stored := current_meter().cache.get(self._cache_key(request))) is None:
             return None
         reply = Reply.model_validate(stored | {"usd": 0.0, "cached": True})
         # Earlier releases cached every reply, and as it came.
@@ -69,7 +70,7 @@ class LLM:
                 f"{self.provider.count(request):,} tokens, so it has dropped part of the conversation; give the server "
                 f"a larger context: for Ollama, start it with OLLAMA_CONTEXT_LENGTH={self.provider.context}"
             )
-        if _is_final(reply):
+        if self.is_cached and _is_final(reply):
             current_meter().cache.put(self._cache_key(request), reply.model_dump(mode="json"))
         return reply
 
@@ -99,6 +100,8 @@ def _is_final(reply: Reply) -> bool:
 
 def connect(options: LLMOptions) -> LLM:
     name = options.llm_name
+    if options.provider:
+        return LLM(name, options.provider, Tariff(FREE), options.repeat, is_cached=False)
     if not options.is_embedded:
         return _remote(name, options)
     if options.base_url or options.flex:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from llm_explainer.core.options import DeviceOptions, option
 from llm_explainer.llm.endpoint import Endpoint
@@ -35,6 +35,7 @@ class LLMOptions(DeviceOptions):
         None, f"for each request (default: {TIMEOUT}; {FLEX_TIMEOUT} with --flex)", "SECONDS", gt=0, le=86_400
     )
     repeat: int = option(0, "another number asks again instead of reusing cached replies", "N", ge=0)
+    provider: Any = Field(None, repr=False)  # an object that answers in the place of a server, such as an `Agent`
 
     @field_validator("price", mode="before")
     @classmethod

@@ -1,9 +1,9 @@
 """Explanations of one text, for a terminal. Users' text goes into Text objects, which read no markup."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.rule import Rule
 from rich.table import Table
@@ -16,6 +16,14 @@ from llm_explainer.report.wording import printable
 
 def to_terminal(explanations: Sequence[Explanation]) -> Group:
     return Group(*_parts(explanations))
+
+
+def as_plain_text(parts: Iterable[RenderableType]) -> str:
+    """As a wide terminal without colours would show them."""
+    console = Console(width=200, color_system=None, force_jupyter=False)
+    with console.capture() as captured:
+        console.print(Group(*parts))
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
 
 def _parts(explanations: Sequence[Explanation]) -> Iterator[RenderableType]:

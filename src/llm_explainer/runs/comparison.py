@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from llm_explainer.core.records import Record
 from llm_explainer.faithfulness.statistics import Interval
 from llm_explainer.runs.intake import InputReport
@@ -18,12 +20,21 @@ class Move(Record):
         return self.value - self.reference
 
 
-class Standing(Record):
-    """`unscored` counts results without the metric, and `lost` the documents on which only the reference has it."""
+class Figure(Record):
+    """A measure's mean, and its mean difference from the reference's on the cases that both have."""
 
-    name: str
     value: Interval
     difference: Interval
+
+
+class Standing(Figure):
+    """Its own figure is that of the metric, and `measures` has those of all the measures of the metric's kind.
+
+    `unscored` counts results without the metric, and `lost` the cases on which only the reference has it.
+    """
+
+    name: str
+    measures: dict[Metric, Figure] = Field(default_factory=dict)
     unscored: int
     lost: int
     missing_scores: int
@@ -35,24 +46,32 @@ class Standing(Record):
 
 
 class Comparison(Record):
-    """The first standing is the reference. `usd` is what this call spent."""
+    """The first standing is the reference, and `floor` does the same job with no LLM. `usd` is what this call spent."""
 
     metric: Metric
     under: Literal["masking", "deletion"] = "deletion"  # only an AOPC is under masking, if there is a mask token
+    case: Literal["document", "planted rule", "seed"] = "document"  # what the values are paired by
     standings: tuple[Standing, ...]
+    floor: Standing | None = None
     usd: float
-    input: InputReport
+    input: InputReport | None  # None for the planted rules
+    notes: tuple[str, ...] = ()
+
+    def gain(self, difference: Interval) -> Interval:
+        """A difference in the metric, with the sign that makes more better."""
+        return difference.negated() if self.metric == "size" else difference
 
     def regressions(self, max_drop: float) -> list[str]:
-        """Why a gate should fail. A method that scores well by failing on some documents does not pass."""
+        """Why a gate should fail. A method that scores well by failing on some cases does not pass."""
         reasons = []
         for standing in self.standings[1:]:
-            if standing.difference.mean is None:
-                reasons.append(f"{standing.name} shares no scored document with the reference")
+            if (gain := self.gain(standing.difference).mean) is None:
+                reasons.append(f"{standing.name} shares no scored {self.case} with the reference")
             elif standing.lost:
                 reasons.append(
-                    f"{standing.name} has no {self.metric} on {standing.lost} documents that the reference has"
+                    f"{standing.name} has no {self.metric} on {standing.lost} {self.case}s that the reference has"
                 )
-            elif -standing.difference.mean > max_drop:
-                reasons.append(f"{standing.name} lowers the {self.metric} by {-standing.difference.mean:.3f}")
+            elif -gain > max_drop:
+                worsens = "raises" if self.metric == "size" else "lowers"
+                reasons.append(f"{standing.name} {worsens} the {self.metric} by {-gain:.3f}")
         return reasons

@@ -13,7 +13,9 @@ from llm_explainer.core.options import Options, comma_list, option
 AS_PAIR = "pair"
 PLACEHOLDER = re.compile(r"\{(title|abstract)\}")
 CONVERSATIONS_AT_ONCE = 8
-Metric = Literal["gap", "prediction", "aopc"]
+EditMetric = Literal["edits", "flipped", "size", "foresight"]
+AuditMetric = Literal["recall", "explained"]
+Metric = Literal["gap", "prediction", "aopc", EditMetric, AuditMetric]
 
 
 def _column() -> Any:
@@ -84,5 +86,11 @@ class BatchOptions(Options):
 class ComparisonOptions(Options):
     heading = "comparison"
     llms: tuple[str, ...] = ()  # on the command line, a list given to --llm
-    repeats: int = option(1, "conversations per document, whose scores are averaged", "N", ge=1, le=100)
-    metric: Metric = option("gap", "what is compared")
+    repeats: int = option(
+        1, "conversations per document, whose scores are averaged; for an audit's schemes, seeds", "N", ge=1, le=100
+    )
+    metric: Metric | None = option(
+        None,
+        "what is compared and gated (default: edits, if all the methods test edits; recall or explained for an "
+        "audit's schemes; otherwise gap)",
+    )

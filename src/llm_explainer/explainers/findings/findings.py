@@ -16,6 +16,7 @@ from llm_explainer.explainers.findings.typed import Typed
 
 _PHRASES_FOR, _PHRASES_AGAINST = 5, 2  # the decision
 _OWN_CLAIMS = 5
+NOTHING_FOUND = Findings(summary=(), claims=(), dropped=0, rewrites=(), flip=None, enough=None, criteria=())
 
 
 def own_phrases(probe: Probe, span_index: SpanIndex, scores: Floats) -> list[Hypothesis]:

@@ -12,6 +12,7 @@ from llm_explainer.explainers.findings.quoting import quote_places
 from llm_explainer.explainers.findings.span_index import SpanIndex
 
 ERRATIC = "The classifier is noisy: it gave two different answers to one edited text. So nothing is claimed."
+NO_FLIP = "No edit was found that changes the decision."
 _CLAIMS = 4
 _SHORT_TEXT = 300  # characters; a longer edited text is printed only if the quotations do not identify the edit
 _TELLING_REWRITE = 0.1  # the least change in probability that is worth a sentence
@@ -23,9 +24,7 @@ def summary(findings: Findings, probe: Probe, span_index: SpanIndex, *, decision
     sentences = [*map(writer.claim, findings.claims[:_CLAIMS])] or [writer.no_claim()]
     sentences += writer.telling_rewrite(findings)
     if decision_is_firm:
-        sentences.append(
-            writer.flip(findings.flip) if findings.flip else "No edit was found that changes the decision."
-        )
+        sentences.append(writer.flip(findings.flip) if findings.flip else NO_FLIP)
     else:
         sentences.append("The classifier's noise can change its decision on this text, without any edit.")
     if findings.enough:
@@ -49,7 +48,7 @@ class _Writer:
         return (
             f"{'For' if claim.direction == 'supports' else 'Against'} {self._target}: {quotes}{named}. "
             f"{removing.capitalize()} {'it' if len(claim.spans) == 1 else 'them together'} "
-            f"takes the probability from {_chance(self._before)} to {_chance(claim.probability)}"
+            f"takes the probability from {chance(self._before)} to {chance(claim.probability)}"
             f"{'' if is_infinite else f' (log-odds {-claim.effect:+.1f})'}.{self._to_repeat(claim, is_complete)}"
         )
 
@@ -66,7 +65,7 @@ class _Writer:
             if abs(edit.probability - self._before) >= _TELLING_REWRITE and beyond_noise(self._probe, change):
                 how, is_complete = self._how(edit)
                 shown = "" if is_complete else _then_reads(edit)
-                yield f"After {how}, the probability is {_chance(edit.probability)}.{shown}"
+                yield f"After {how}, the probability is {chance(edit.probability)}.{shown}"
 
     def flip(self, edit: Edit) -> str:
         how, is_complete = self._how(edit)
@@ -103,7 +102,7 @@ class _Writer:
         return how, is_complete
 
     def _probability(self, edit: Edit) -> str:
-        return f"probability of {self._target} {_chance(edit.probability)}"
+        return f"probability of {self._target} {chance(edit.probability)}"
 
 
 def _layout(text: str) -> list[list[str]]:
@@ -120,14 +119,18 @@ def _then_reads(edited: Claim | Edit) -> str:
 
 def _whole(edited: Claim | Edit) -> str:
     both = f"“{edited.text}”" + ("" if edited.pair is None else f" with the second text “{edited.pair}”")
-    return re.sub(r"\r?\n", "↵", both)
+    return on_one_line(both)
+
+
+def on_one_line(text: str) -> str:
+    return re.sub(r"\r?\n", "↵", text)
 
 
 def _logit(probability: float) -> float:
     return math.log(max(probability, ALMOST_ZERO) / max(1 - probability, ALMOST_ZERO))
 
 
-def _chance(probability: float) -> str:
+def chance(probability: float) -> str:
     if not 0.0001 <= probability <= 0.9999:
         return "under 0.0001" if probability < 0.5 else "over 0.9999"
     return f"{probability:.2f}" if 0.01 <= probability <= 0.99 else f"{probability:.4f}"

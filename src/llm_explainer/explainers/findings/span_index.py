@@ -33,13 +33,13 @@ class SpanIndex:
             self.texts.append(text[offset : units[-1].end])
             ranges = [] if example.source.unit == "word" else segment(self.texts[-1], "word")
             words = [self._span(number, start + offset, end + offset) for start, end in ranges] or units
-            self.words += filter(self._owners, words)
+            self.words += filter(self.owners, words)
         self._word_edges = {(word.segment, edge) for word in self.words for edge in (word.start, word.end)}
 
     @cached_property
     def groups(self) -> list[UnitSet]:
         """The units, with the tokens of one word together."""
-        inside = {unit for word in self.words for unit in self._owners(word)[1:]}
+        inside = {unit for word in self.words for unit in self.owners(word)[1:]}
         firsts = [unit for unit in range(len(self.example.units)) if unit not in inside]
         return [tuple(range(a, b)) for a, b in zip(firsts, [*firsts[1:], len(self.example.units)], strict=True)]
 
@@ -56,7 +56,7 @@ class SpanIndex:
 
     def find(self, quote: str, *, parts_too: bool = True) -> UnitSet:
         """The units of every occurrence; none if the quotation is not in the text."""
-        return tuple(sorted({unit for span in self._quoted(quote, parts_too) for unit in self._owners(span)}))
+        return tuple(sorted({unit for span in self.quoted(quote, parts_too) for unit in self.owners(span)}))
 
     def spans(self, units: Iterable[int]) -> tuple[Span, ...]:
         """One for each run of neighbours; sentences stay apart."""
@@ -80,7 +80,7 @@ class SpanIndex:
 
     def rewritten(self, quote: str, replacement: str) -> tuple[TextInput, tuple[Span, ...]]:
         """The input with every occurrence replaced, and where they stood."""
-        spans = tuple(self._quoted(quote))
+        spans = tuple(self.quoted(quote))
         source = self.example.source
         texts = list(source.segments)
         for span in reversed(spans):
@@ -97,7 +97,7 @@ class SpanIndex:
             places[spelling].append(place)
         return [(number, *match.span()) for number, match in matches], spellings, places
 
-    def _quoted(self, quote: str, parts_too: bool = True) -> list[Span]:
+    def quoted(self, quote: str, parts_too: bool = True) -> list[Span]:
         """Its occurrences as whole words in what is read; failing those, as parts, like "blind" in "single-blind"."""
         read = [span for span in self.occurrences(quote) if self._is_read(span)]
         whole = [s for s in read if self._word_edges.issuperset([(s.segment, s.start), (s.segment, s.end)])]
@@ -105,11 +105,11 @@ class SpanIndex:
 
     def _is_read(self, span: Span) -> bool:
         """Whether units cover all of it, which they do not if it holds a marker or unread text."""
-        units = self.example.units[(owners := self._owners(span)).start : owners.stop]
+        units = self.example.units[(owners := self.owners(span)).start : owners.stop]
         covers = bool(units) and units[0].start <= span.start and span.end <= units[-1].end
         return covers and all(self._are_neighbours(*pair) for pair in pairwise(units))
 
-    def _owners(self, span: Span) -> range:
+    def owners(self, span: Span) -> range:
         """The units that it touches."""
         start, end = (span.segment, span.start), (span.segment, span.end)
         return range(bisect_right(self._ends, start), bisect_left(self._starts, end))

@@ -4,13 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from llm_explainer.conversation.loop import Conversation
 from llm_explainer.core.explanation import Attribution
+from llm_explainer.core.findings import TriedEdit
 from llm_explainer.core.records import Record
 from llm_explainer.explainers import findings
+from llm_explainer.explainers.edits.trials import most_words
 from llm_explainer.explainers.explainer import Algorithm, Attribute, run_last_stage
 from llm_explainer.explainers.findings.claims import Hypothesis
 from llm_explainer.explainers.findings.criteria import format_1_criteria, read_criteria
+from llm_explainer.explainers.findings.decision import Decision
 from llm_explainer.explainers.findings.span_index import UnitSet
 from llm_explainer.explainers.schemes.environment import ToolEnvironment
 from llm_explainer.metering.tape import Stage
@@ -23,6 +28,7 @@ NOTHING_OWED = {"missing_masks": [], "more_lists": 0, "missing_scores": []}
 COMMON_VARIABLES = {
     *("count", "unit", "units", "texts", "second_text_from", "criteria", "criteria_list", "answers"),
     *("labels", "target", "multi_label", "transformer", "mask_token", "can_rewrite", "logits", "probability"),
+    *("decision", "margin", "most_words"),
     *NOTHING_OWED,
 }
 
@@ -40,6 +46,10 @@ class StepContext:
     hypotheses: list[Hypothesis] = field(default_factory=list)
     quoted: set[tuple[str, ...]] = field(default_factory=set)  # the words that each hypothesis began with
     rewrites: dict[tuple[str, str], None] = field(default_factory=dict)  # each quotation and its replacement, in order
+    scores: Sequence[float] = ()  # of each unit, by the last evidence that was shown
+    edits: list[TriedEdit] = field(default_factory=list)
+    replacements: dict[str, set[str]] = field(default_factory=dict)  # of each quotation, in all the valid edits
+    junk_filter: str | None = None  # the model that screened them
     is_out_of_calls: bool = False  # whether the LLM has had its share of the budget
 
     @property
@@ -97,7 +107,7 @@ def segment_input(environment: ToolEnvironment, *, whole_words: bool, criteria: 
 def common_variables(environment: ToolEnvironment, segmentation: Segmentation, criteria: str | None) -> dict[str, Any]:
     probe, span_index, groups = environment.probe, environment.span_index, segmentation.groups
     example, info = probe.example, probe.example.classifier
-    joined = len(groups) < probe.size
+    joined, (whole,) = len(groups) < probe.size, environment.measure([()])
     return {
         "count": len(groups),
         "unit": "word" if joined else example.source.unit,
@@ -112,5 +122,8 @@ def common_variables(environment: ToolEnvironment, segmentation: Segmentation, c
         "can_rewrite": info.removals[0] != "substitute",
         "criteria": criteria,
         "criteria_list": segmentation.criteria_list,
-        **dict(environment.measure([()])[0]),
+        "decision": probe.decision(probe.original()),
+        "margin": round(float(Decision(probe).margin(np.array(whole.logits))), 1) + 0.0,
+        "most_words": most_words(span_index),
+        **dict(whole),
     }

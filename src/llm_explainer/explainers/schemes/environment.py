@@ -17,6 +17,7 @@ from llm_explainer.core.probe import Probe
 from llm_explainer.core.records import Record
 from llm_explainer.core.versions import FORMAT_1_DEFAULTS, Versions, revised
 from llm_explainer.explainers import findings
+from llm_explainer.explainers.edits.junk import JunkFilter
 from llm_explainer.explainers.explainer import Algorithm
 from llm_explainer.explainers.findings.findings import own_phrases
 from llm_explainer.explainers.findings.span_index import SpanIndex, UnitSet
@@ -61,12 +62,19 @@ class ToolEnvironment:
     """In a rehearsal it is real for as long as the conversation is in the cache, and `pretending` from then on."""
 
     def __init__(
-        self, probe: Probe, tape: Tape, cache: Cache | None, budget: Budget, *, is_rehearsal: bool = False
+        self,
+        probe: Probe,
+        tape: Tape,
+        cache: Cache | None,
+        budget: Budget,
+        junk_filter: JunkFilter,
+        *,
+        is_rehearsal: bool = False,
     ) -> None:
         self.probe, self.tape, self._cache, self.budget = probe, tape, cache, budget
         probe.held_back = budget.held_back
         self.is_rehearsal, self.pretending = is_rehearsal, False
-        self.span_index = SpanIndex(probe.example)
+        self.span_index, self.junk_filter = SpanIndex(probe.example), junk_filter
         self._attributions: dict[str, Attribution] = {}
         self._text = (probe.example.classifier.name, probe.example.source.model_dump())
         self._noise = _NOISE + _DEVIATIONS * probe.example.noise
@@ -75,12 +83,17 @@ class ToolEnvironment:
     def measure(self, unit_sets: Sequence[UnitSet]) -> list[Measurement]:
         if self.pretending or not unit_sets:
             return self._made_up_measurements(len(unit_sets))
-        return self._rounded(self._as_shown_before(unit_sets, self.probe.logits(self.probe.masks(unit_sets))))
+        return self.rounded(self._as_shown_before(unit_sets, self.probe.logits(self.probe.masks(unit_sets))))
 
     def measure_text(self, source: TextInput) -> Measurement:
+        return self.rounded(self.answers_to(source)[1][None])[0]
+
+    def answers_to(self, source: TextInput) -> tuple[Floats, Floats]:
+        """The logits of an edited text: as they are now, and as the LLM is to be shown them."""
         if self.pretending:
-            return self._made_up_measurements(1)[0]
-        return self._rounded(self._as_shown_before(source.model_dump(), self.probe.predict(source)[None]))[0]
+            return (made_up := np.array(self._made_up_measurements(1)[0].logits)), made_up
+        fresh = self.probe.predict(source)
+        return fresh, self._as_shown_before(source.model_dump(), fresh[None])[0]
 
     def attribution_of(self, algorithm: Algorithm[Any]) -> Attribution:
         """Each algorithm runs once in a conversation."""
@@ -155,7 +168,7 @@ class ToolEnvironment:
         return self.probe.fork().logits(masks)  # a fork, so that having a cache changes no result
 
     def _made_up_measurements(self, count: int) -> list[Measurement]:
-        return self._rounded(self._original + np.random.default_rng(0).normal(size=(count, self._original.shape[1])))
+        return self.rounded(self._original + np.random.default_rng(0).normal(size=(count, self._original.shape[1])))
 
     def _evidence_key(self, algorithm: Algorithm[Any]) -> list[Any]:
         probe, info = self.probe, self.probe.example.classifier
@@ -191,7 +204,7 @@ class ToolEnvironment:
         self._cache.put(key, logits.tolist())
         return logits
 
-    def _rounded(self, logits: Floats) -> list[Measurement]:
+    def rounded(self, logits: Floats) -> list[Measurement]:
         effects = self.probe.log_odds(self._original) - self.probe.log_odds(logits)
         columns = (
             logits.round(_LOGIT_DECIMALS) + 0.0,  # adding zero turns -0.0 into 0.0

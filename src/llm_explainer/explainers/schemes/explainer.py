@@ -11,6 +11,8 @@ from llm_explainer.core.options import Settings
 from llm_explainer.core.probe import Probe
 from llm_explainer.core.records import digest
 from llm_explainer.core.versions import Versions
+from llm_explainer.explainers.edits.junk import JunkFilter, JunkOptions
+from llm_explainer.explainers.edits.trials import check_can_edit
 from llm_explainer.explainers.explainer import CallBudgetOptions, CriteriaOptions, Estimate, Explainer
 from llm_explainer.explainers.registry import ALGORITHMS
 from llm_explainer.explainers.schemes import mask_tool
@@ -37,6 +39,8 @@ class SchemeExplainer(Explainer):
         self._algorithms = {name: ALGORITHMS[name](settings) for name in scheme.definition.algorithms}
         self.name, self.identity, self.files = scheme.name, scheme.identity, scheme.sources
         self.default_unit, self.reads_criteria = scheme.definition.unit, scheme.reads_criteria
+        self.makes_edits, self._junk_options = scheme.definition.makes_edits, settings[JunkOptions]
+        self._junk_filter = JunkFilter(self._junk_options)
         self.optimises_gap = isinstance(scheme.definition.steps[-1], Conclude)
         self._max_calls = settings[CallBudgetOptions].max_calls if scheme.definition.steps[-1].keeps_to_budget else None
         self.waits_for_server = not self._llm_options.is_embedded
@@ -51,18 +55,23 @@ class SchemeExplainer(Explainer):
             "endpoint": self._llm_options.endpoint,  # absent from folders and comparisons' names before 0.4.0
             "repeat": self._llm_options.repeat,
             "criteria": digest(self._criteria)[:16] if self._criteria and self.reads_criteria else None,
+            **({"junk_filter": self._junk_options.junk_filter} if self.makes_edits else {}),
             **{key: value for each in self._algorithms.values() for key, value in each.signature().items()},
         }
 
     def check(self, classifier: ClassifierInfo) -> None:
         for algorithm in self._algorithms.values():
             algorithm.check(classifier)
+        if self.makes_edits:
+            check_can_edit(self.identity, classifier)
+            if self._junk_options.junk_filter:
+                _ = self._junk_filter.name  # one that cannot be loaded is found before the LLM is paid
         self._chat_model()
 
     def explain(self, probe: Probe) -> Attribution:
         meter = current_meter()
         cache = meter.cache if meter.tape.may_show_cached_answers else None
-        environment = ToolEnvironment(probe, meter.tape, cache, self._budget(probe))
+        environment = ToolEnvironment(probe, meter.tape, cache, self._budget(probe), self._junk_filter)
         context = self._begin(environment, self._chat_model())
         attribution = self._run_steps(context)
         usd = sum(reply.usd for reply in context.conversation.replies)
@@ -103,14 +112,14 @@ class SchemeExplainer(Explainer):
     def _rehearse(self, probe: Probe, effort: Effort) -> tuple[StandIn, int]:
         """The stand-in with the requests that it got, and how many masks it tried."""
         environment = ToolEnvironment(
-            probe.fork(), Tape(), current_meter().cache, self._budget(probe), is_rehearsal=True
+            probe.fork(), Tape(), current_meter().cache, self._budget(probe), self._junk_filter, is_rehearsal=True
         )
         stand_in = StandIn(self._llm, environment, effort)
         self._run_steps(context := self._begin(environment, stand_in))
         # The stand-in is never wrong, so a fault in this template would otherwise show only after paid calls.
         for owed in ({"missing_masks": [0]}, {"more_lists": 1}, {"missing_scores": [0]}):
             context.correction(**owed)
-        return stand_in, len(context.tried)
+        return stand_in, len(context.tried) + len(context.edits)
 
     def _begin(self, environment: ToolEnvironment, model: ChatModel) -> StepContext:
         definition = self._scheme.definition
@@ -137,5 +146,5 @@ class SchemeExplainer(Explainer):
 
 
 def _summary(context: StepContext) -> ConversationSummary:
-    probes = len(context.tried) + len(context.rewrites)
+    probes = len(context.tried) + len(context.rewrites) + len(context.edits)
     return summarise(context.conversation, context.scheme.identity, context.scheme.digest, probes, context.answers)

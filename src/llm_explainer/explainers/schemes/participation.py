@@ -13,7 +13,7 @@ def check_took_part(context: StepContext, attribution: Attribution | None = None
     conversation = context.conversation
     if context.environment.is_rehearsal or not conversation.replies:
         return
-    if conversation.calls_required and not context.tried:
+    if conversation.calls_required and not (context.tried or context.replacements):
         did_nothing(context, f"made no valid call to {mask_tool.NAME}")
     if attribution and all(score is None for score in attribution.scores):
         did_nothing(context, "gave no valid score")

@@ -13,7 +13,7 @@ from llm_explainer.core.errors import InputError
 from llm_explainer.core.example import UnitKind
 from llm_explainer.core.records import Record, digest, read_text, read_toml
 from llm_explainer.core.versions import Versions
-from llm_explainer.explainers import findings
+from llm_explainer.explainers import edits, findings
 from llm_explainer.explainers.registry import ALGORITHMS
 from llm_explainer.explainers.schemes import steps
 from llm_explainer.explainers.schemes.context import COMMON_VARIABLES
@@ -56,6 +56,8 @@ class Definition(Record):
         if any(step.tool_parameters not in (None, self.tool_parameters) for step in self.steps):
             kinds = " and ".join(dict.fromkeys(repr(dict(s)["kind"]) for s in self.steps if s.tool_parameters))
             raise ValueError(f"{kinds} do not all give the tool the same arguments; use one kind")
+        if self.makes_edits and dict(self.steps[-1])["kind"] != "conclude":
+            raise ValueError("a scheme with an 'edit' step must end with 'conclude', which reports the edits")
         for number, step in enumerate(self.steps):
             step.check_place(self.steps[:number])
         return self
@@ -63,6 +65,10 @@ class Definition(Record):
     @property
     def tool_parameters(self) -> dict[str, Any] | None:
         return next((step.tool_parameters for step in self.steps if step.tool_parameters), None)
+
+    @property
+    def makes_edits(self) -> bool:
+        return any(step.makes_edits for step in self.steps)
 
     @property
     def algorithms(self) -> list[str]:
@@ -94,6 +100,8 @@ class Scheme:
         versions = {"steps": STEPS_VERSION}
         if any(step.uses_findings for step in self.definition.steps):
             versions["findings"] = findings.VERSION
+        if self.definition.makes_edits:
+            versions["edits"] = edits.VERSION
         for name in self.definition.algorithms:
             versions |= ALGORITHMS[name].versions()
         return versions

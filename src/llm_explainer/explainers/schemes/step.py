@@ -19,6 +19,7 @@ class Step(Record, ABC):
     variables: ClassVar[Sequence[str]] = ()  # those that it gives its templates, beyond the common ones
     tool_parameters: ClassVar[dict[str, Any] | None] = None  # the schema of `mask_and_predict`, if it takes calls
     uses_findings: ClassVar[bool] = False  # whether that code, and so its version, shapes what the step does
+    makes_edits: ClassVar[bool] = False  # whether it tests natural edits, which the result then leads with
     ends: ClassVar[bool] = False  # whether it gives the scores, and so must be the last step
     keeps_to_budget: ClassVar[bool] = False  # whether `max_calls` bounds the whole of a scheme that ends with it
 

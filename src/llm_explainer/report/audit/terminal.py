@@ -38,11 +38,12 @@ def describe_audit(audit: Audit) -> Iterator[RenderableType]:
 
 
 def describe_audit_forecast(forecast: AuditForecast) -> Iterator[RenderableType]:
-    lines = ["", f"The audit would make at most {forecast.most_calls:,} classifier calls, most of them on short texts."]
+    lines = [f"It would take at most {forecast.most_calls:,} classifier calls, most of them on short texts."]
     if forecast.llm:
         expected, worst = dollars(forecast.expected_usd), dollars(forecast.worst_usd)
         lines.append(f"{forecast.llm} would cost about {expected}, and {worst} if every reply ran to its limit.")
-    yield from (describe_input(forecast.input), plain_lines([*lines, "Nothing was spent."]))
+    yield from (describe_input(forecast.input), Text()) if forecast.input else ()
+    yield plain_lines([*lines, "Nothing was spent."])
 
 
 def describe_check(check: Check) -> Iterator[RenderableType]:

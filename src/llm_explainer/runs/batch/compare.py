@@ -1,35 +1,34 @@
-"""Two or more schemes or LLMs on the same documents, under one cap."""
+"""Setting schemes, or LLMs, against each other on the same documents."""
 
-import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from statistics import fmean, stdev
-from typing import Literal
+from typing import get_args
 
 from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.errors import InputError
-from llm_explainer.core.explanation import Explanation, Faithfulness
+from llm_explainer.core.explanation import Explanation
 from llm_explainer.core.options import Settings
 from llm_explainer.core.records import digest
 from llm_explainer.core.versions import Versions, revised
+from llm_explainer.explainers.baselines.code_edits import CodeEdits
+from llm_explainer.explainers.edits.measures import measure_edits
 from llm_explainer.explainers.explainer import Explainer
 from llm_explainer.explainers.registry import MethodName, find_explainer, find_explainers
 from llm_explainer.faithfulness.metrics import figures_of
 from llm_explainer.faithfulness.scorer import ScoringOptions
-from llm_explainer.faithfulness.statistics import interval_of
 from llm_explainer.llm.options import LLMOptions
 from llm_explainer.runs.batch import facts
+from llm_explainer.runs.batch.earlier_schemes import as_begun, stored_facts
 from llm_explainer.runs.batch.preparation import Job
 from llm_explainer.runs.batch.runner import read_input, run_job
-from llm_explainer.runs.comparison import Comparison, Move, Standing
-from llm_explainer.runs.folder import RUN_FILE, RunFolder
-from llm_explainer.runs.options import ComparisonOptions, Metric
+from llm_explainer.runs.comparison import Comparison
+from llm_explainer.runs.folder import RunFolder
+from llm_explainer.runs.options import AuditMetric, ComparisonOptions, EditMetric, Metric
 from llm_explainer.runs.readers.sources import Source
 from llm_explainer.runs.stored import Run
-
-_MOVES = 5
+from llm_explainer.runs.tally import Scored, Tally
 
 
 @dataclass(frozen=True)
@@ -40,23 +39,59 @@ class Entrant:
     repeats: Sequence[Explainer]
 
 
-def find_entrants(model: Model | None, methods: Sequence[MethodName], settings: Settings) -> tuple[Job, list[Entrant]]:
+@dataclass(frozen=True)
+class Contest:
+    """`floor` is there if edits are compared, unless the user has entered it as a method."""
+
+    job: Job
+    metric: Metric
+    entrants: Sequence[Entrant]
+    floor: Entrant | None
+
+
+def find_contest(model: Model | None, names: Sequence[MethodName], out: Path, settings: Settings) -> Contest:
     """Each method with each LLM. A method that neither the LLM nor the repeat changes enters once."""
-    if not settings[ScoringOptions].score:
-        raise InputError("a comparison needs the faithfulness scores")
-    options, shared, entrants = settings[ComparisonOptions], settings[LLMOptions], {}
-    for method in find_explainers(methods, settings):
-        for llm in options.llms or [shared.llm_name]:
-            name = f"{method.identity} with {llm}" if method.uses_llm and len(options.llms) > 1 else method.identity
-            numbers = range(shared.repeat, shared.repeat + options.repeats)
-            repeats = [find_explainer(method.name, settings.changed(llm=llm, repeat=number)) for number in numbers]
-            for explainer in repeats:
-                explainer.name = _stored_name(name, explainer, explainer.versions())
-            entrants[name] = Entrant(name, list({explainer.name: explainer for explainer in repeats}.values()))
-    if len(entrants) < 2:
+    stored, methods = stored_facts(out), find_explainers(names, settings)
+    # A folder that this release cannot add to is compared as it stands, so its finished command still works.
+    if is_closed := not facts.takes_scored_results(stored) and settings[ScoringOptions].score:
+        methods = [as_begun(method, stored, settings) for method in methods]
+    metric, llms = _metric(methods, settings), settings[ComparisonOptions].llms
+    entrants = {
+        entrant.name: entrant
+        for method in methods
+        for entrant in (_entrant(method, llm, settings) for llm in llms or [settings[LLMOptions].llm_name])
+    }
+    wants_floor = metric in get_args(EditMetric) and CodeEdits.name not in entrants
+    floor = [_entrant(CodeEdits(settings), settings[LLMOptions].llm_name, settings)] if wants_floor else []
+    if len(everyone := [*entrants.values(), *floor]) < 2:
         raise InputError("a comparison needs two different methods or LLMs: --method A,B or --llm X,Y")
-    explainers = [explainer for entrant in entrants.values() for explainer in entrant.repeats]
-    return Job(model, explainers, settings.with_defaults(normalise=False)), list(entrants.values())
+    if is_closed:
+        _keep_older_names(everyone, stored)
+    job = Job(model, [each for side in everyone for each in side.repeats], settings.with_defaults(normalise=False))
+    return Contest(job, metric, list(entrants.values()), next(iter(floor), None))
+
+
+def _metric(methods: Sequence[Explainer], settings: Settings) -> Metric:
+    """By default, the edits if all the methods make them. The search sets their scores, which no prompt changes."""
+    without_edits = [method.name for method in methods if not method.makes_edits]
+    metric = settings[ComparisonOptions].metric or ("gap" if without_edits else "edits")
+    if metric in get_args(AuditMetric):
+        raise InputError(f"--metric {metric} is for an audit's schemes, as in --method audit,mine")
+    if metric in get_args(EditMetric) and without_edits:
+        raise InputError(f"--metric {metric} is for methods that test edits, which {without_edits[0]} does not")
+    if metric not in get_args(EditMetric) and not settings[ScoringOptions].score:
+        raise InputError(f"a comparison by {metric} needs the faithfulness scores")
+    return metric
+
+
+def _entrant(method: Explainer, llm: str, settings: Settings) -> Entrant:
+    options, first = settings[ComparisonOptions], settings[LLMOptions].repeat
+    name = f"{method.identity} with {llm}" if method.uses_llm and len(options.llms) > 1 else method.identity
+    numbers = range(first, first + options.repeats)
+    repeats = [find_explainer(method.identity, settings.changed(llm=llm, repeat=number)) for number in numbers]
+    for explainer in repeats:
+        explainer.name = _stored_name(name, explainer, explainer.versions())
+    return Entrant(name, list({explainer.name: explainer for explainer in repeats}.values()))
 
 
 def _stored_name(name: str, explainer: Explainer, versions: Versions) -> str:
@@ -67,14 +102,7 @@ def _stored_name(name: str, explainer: Explainer, versions: Versions) -> str:
     return f"{name} #{digest(signature | changed_code)[:6]}" if explainer.files or changed_code else name
 
 
-def keep_older_names(entrants: Sequence[Entrant], out: Path) -> None:
-    """A folder that this release cannot add to is compared as it stands, so its finished command still works."""
-    if not (out / RUN_FILE).exists():
-        return
-    with RunFolder.reading(out) as folder:
-        stored = facts.binding_facts(folder)
-    if facts.takes_scored_results(stored):
-        return
+def _keep_older_names(entrants: Sequence[Entrant], stored: facts.Facts) -> None:
     versions = [fact.get("versions", {}) for name, fact in stored.items() if name.startswith("method ")]
     for entrant in entrants:
         for explainer in entrant.repeats:
@@ -82,13 +110,14 @@ def keep_older_names(entrants: Sequence[Entrant], out: Path) -> None:
             explainer.name = next((name for name in names if f"method {name}" in stored), explainer.name)
 
 
-def compare_entrants(job: Job, entrants: Sequence[Entrant], source: Source, out: Path) -> Comparison:
-    before, metric = Run(out).usd, job.settings[ComparisonOptions].metric
-    keep_older_names(entrants, out)
-    with read_input(source, job.settings) as intake:
-        done = run_job(job, intake, out)
-    seen = set()
-    tallies = [_Tally(entrant, metric) for entrant in entrants]
+def hold_contest(contest: Contest, source: Source, out: Path) -> Comparison:
+    before, metric = Run(out).usd, contest.metric
+    with read_input(source, contest.job.settings) as intake:
+        done = run_job(contest.job, intake, out)
+    measures = get_args(EditMetric) if metric in get_args(EditMetric) else (metric,)
+    sides = [*contest.entrants, *filter(None, [contest.floor])]
+    tallies = [Tally(side.name, metric, measures, side.repeats[0].identity, side.repeats[0].files) for side in sides]
+    seen, filters = set(), set()
     with RunFolder.reading(done.path) as folder:
         is_masked = metric == "aopc" and folder.has_masking()
         for document, group in groupby(folder.outcomes(), key=lambda pair: pair[0]):
@@ -96,68 +125,28 @@ def compare_entrants(job: Job, entrants: Sequence[Entrant], source: Source, out:
                 continue
             seen.add(text)
             results = {outcome.method: outcome.explanation for _, outcome in group}
-            for tally in tallies:
-                tally.add(document.id, [results.get(explainer.name) for explainer in tally.side.repeats])
-    standings = tuple(tally.against(tallies[0]) for tally in tallies)
-    under: Literal["masking", "deletion"] = "masking" if is_masked else "deletion"
-    return Comparison(metric=metric, under=under, standings=standings, usd=done.usd - before, input=done.input)
+            for side, tally in zip(sides, tallies, strict=True):
+                own = [results.get(explainer.name) for explainer in side.repeats]
+                tally.add(document.id, [_scored(result) if result else None for result in own])
+                filters |= {r.findings.edits.junk_filter for r in own if r and r.findings and r.findings.edits}
+    standings = [tally.against(tallies[0]) for tally in tallies]
+    unscreened = "No junk filter checked some of the edits, so those are natural only by their author's word."
+    return Comparison(
+        metric=metric,
+        under="masking" if is_masked else "deletion",
+        standings=tuple(standings[: len(contest.entrants)]),
+        floor=standings[-1] if contest.floor else None,
+        usd=done.usd - before,
+        input=done.input,
+        notes=(unscreened,) if None in filters and len(measures) > 1 else (),
+    )
 
 
-def _value(figures: Faithfulness, metric: Metric) -> float | None:
+def _scored(result: Explanation) -> Scored:
     """The gap is the one by which the report ranks, and the AOPC is the paper's."""
-    return {"gap": figures.deletion.gap, "prediction": figures.prediction, "aopc": figures.main.aopc}[metric]
-
-
-class _Tally:
-    def __init__(self, side: Entrant, metric: Metric) -> None:
-        self.side, self._metric = side, metric
-        self.values: dict[str, float] = {}  # by document, the mean over repeats
-        self._spreads: list[float] = []
-        self._costs: list[float] = []
-        self._failed = self._missing = self._requests = self._corrections = 0
-
-    def add(self, document: str, repeats: Sequence[Explanation | None]) -> None:
-        values: list[float] = []
-        for result in filter(None, repeats):
-            self._missing += result.signs.missing
-            self._costs.append(result.conversation.uncached_usd if result.conversation else 0)
-            if talk := result.conversation:
-                self._requests += talk.requests
-                self._corrections += talk.corrections
-            if (figures := figures_of(result)) and (value := _value(figures, self._metric)) is not None:
-                values.append(value)
-        self._failed += len(repeats) - len(values)
-        if values:
-            self.values[document] = fmean(values)
-        if len(values) > 1:
-            self._spreads.append(stdev(values))
-
-    def against(self, reference: "_Tally") -> Standing:
-        shared = [name for name in self.values if name in reference.values and reference is not self]
-        moves = [Move(id=name, reference=reference.values[name], value=self.values[name]) for name in shared]
-        moves.sort(key=lambda move: -abs(move.change))
-        return Standing(
-            name=self.side.name,
-            value=interval_of(self.values.values()),
-            difference=interval_of(move.change for move in moves),
-            unscored=self._failed,
-            lost=len(reference.values.keys() - self.values.keys()),
-            missing_scores=self._missing,
-            usd_per_document=fmean(self._costs) if self._costs else None,
-            correction_rate=self._corrections / self._requests if self._requests else None,
-            repeat_spread=fmean(self._spreads) if self._spreads else None,
-            prompt_diff=_diff(reference.side.repeats[0], self.side.repeats[0]),
-            moved_most=tuple(move for move in moves[:_MOVES] if move.change),
-        )
-
-
-def _diff(old: Explainer, new: Explainer) -> str:
-    if not (old.files and new.files):
-        return ""
-    lines: list[str] = []
-    for file in sorted(old.files.keys() | new.files.keys()):
-        before, after = (side.files.get(file, "").splitlines() for side in (old, new))
-        lines += difflib.unified_diff(
-            before, after, f"{old.identity}/{file}", f"{new.identity}/{file}", n=1, lineterm=""
-        )
-    return "\n".join(lines)
+    values: dict[Metric, float | None] = {}
+    if figures := figures_of(result):
+        values |= {"gap": figures.deletion.gap, "prediction": figures.prediction, "aopc": figures.main.aopc}
+    if of_edits := measure_edits(result):
+        values |= dict(zip(get_args(EditMetric), of_edits, strict=True))
+    return Scored(values, result.conversation, result.signs.missing)

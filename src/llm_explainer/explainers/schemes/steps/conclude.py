@@ -9,12 +9,14 @@ from pydantic import Field
 
 from llm_explainer.core.classifier import Masks
 from llm_explainer.core.explanation import Attribution
+from llm_explainer.core.findings import Criterion
 from llm_explainer.core.probe import Probe
 from llm_explainer.explainers import findings
+from llm_explainer.explainers.edits.conclusions import with_edits
 from llm_explainer.explainers.findings.claims import CALLS_PER_CLAIM
 from llm_explainer.explainers.findings.criteria import read_criteria
 from llm_explainer.explainers.findings.edits import rewrite
-from llm_explainer.explainers.findings.findings import find
+from llm_explainer.explainers.findings.findings import NOTHING_FOUND, find
 from llm_explainer.explainers.schemes.context import StepContext
 from llm_explainer.explainers.schemes.step import Step
 from llm_explainer.explainers.schemes.steps.messages import ShowEvidence
@@ -26,7 +28,7 @@ class Conclude(Step):
     """The search takes up to `calls` more, and tries the LLM's phrases early."""
 
     kind: Literal["conclude"]
-    calls: int = Field(ge=60, le=100_000)
+    calls: int = Field(ge=0, le=100_000)
     ends = keeps_to_budget = True
 
     def algorithms(self) -> list[str]:
@@ -49,12 +51,20 @@ class Conclude(Step):
         seed = evidence.options.seed
 
         def conclude(probe: Probe, start: Attribution) -> Attribution:
+            read = read_criteria(context.variables["criteria"])
+            if not context.scheme.definition.makes_edits:
+                return searched_on(probe, start, read)
+            found = start if start.findings and not self.calls else searched_on(probe, start, ())
+            junk = context.conversation.faults["junk_edit"]
+            led = with_edits(found.findings or NOTHING_FOUND, probe, context.edits, junk, context.junk_filter, read)
+            return found.model_copy(update={"findings": led})
+
+        def searched_on(probe: Probe, start: Attribution, read: Sequence[Criterion]) -> Attribution:
             hints = probe.masks([hypothesis.units for hypothesis in context.hypotheses])
             calls, may_test = self._divide(probe, hints, context.environment.budget.total)
             scores = refine(probe, np.array(start.scores), hints, calls)
             rewrites = [rewrite(probe, span_index, quote, replacement) for quote, replacement in context.rewrites]
             tester = probe if may_test else replace(probe, closed=True)
-            read = read_criteria(context.variables["criteria"])
             found = find(tester, span_index, scores, context.hypotheses, rewrites, read)
             return Attribution(scores=scores.tolist(), score_noise=start.score_noise, findings=found)
 
@@ -66,6 +76,7 @@ class Conclude(Step):
                 [astuple(hypothesis) for hypothesis in context.hypotheses],
                 list(context.rewrites),
                 criteria,
+                *(edit.model_dump(mode="json") for edit in context.edits),
             ],
             rebuild=lambda closed: conclude(closed, rank_search(closed, 0, seed)),
         )

@@ -50,6 +50,7 @@ class ShowEvidence(Step):
 
     def run(self, context: StepContext) -> None:
         evidence = context.environment.evidence(context.algorithms[self.method])
+        context.scores = evidence.scores
         scores = [float(f"{sum(evidence.scores[unit] for unit in group):.3g}") for group in context.groups]
         context.conversation.say(
             context.render_stage(self.template, evidence=evidence.model_dump() | {"scores": scores})
