@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HUB_CACHE"] = os.devnull  # nor is a model used that the tester has downloaded before
 os.environ["OMP_NUM_THREADS"] = "1"  # the models are tiny, and the tests run side by side
 
 import tiny

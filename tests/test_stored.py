@@ -10,7 +10,20 @@ import reviews
 import trivial
 from rounding import rounded
 
-from llm_explainer import Audit, Explanation, Run, audit, check, compare, icu, replay, replay_audit, run, write_report
+from llm_explainer import (
+    Audit,
+    Explanation,
+    Run,
+    audit,
+    check,
+    compare,
+    explain,
+    icu,
+    replay,
+    replay_audit,
+    run,
+    write_report,
+)
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.versions import revised
 from llm_explainer.icu.results import Results
@@ -28,10 +41,10 @@ def expected(stored):
     return json.loads((stored / "expected.json").read_text())
 
 
-def repeat(stored, expected, out, cap):
+def repeat(stored, expected, out, cap, methods=None):
     call = expected["call"]
     options = {"max_cost": cap, "cache_dir": stored / "cache", **call["llm"]}
-    return run(call["texts"], out, trivial.predict, call["methods"], **options)
+    return run(call["texts"], out, trivial.predict, methods or call["methods"], **options)
 
 
 def test_a_run_is_read_reported_and_resumed(stored, expected):
@@ -44,11 +57,17 @@ def test_a_run_is_read_reported_and_resumed(stored, expected):
 
 
 def test_a_cache_answers_every_request_again(stored, expected, tmp_path):
-    again = repeat(stored, expected, tmp_path / "again", cap=0)  # so a miss is refused before it is sent
+    versions = list(json.loads((stored / "cassette.json").read_text())["methods"].values())
+    again = repeat(stored, expected, tmp_path / "again", 0, versions)  # so a miss is refused before it is sent
     assert (again.failed, again.usd) == (0, 0)
     assert {name: pytest.approx(r.scores, abs=1e-4) for name, r in again.results() if r.conversation} == dict(
         expected["run"][::2]
     )
+
+
+def test_a_schemes_name_stands_for_the_version_that_a_cassette_recorded(stored, expected):
+    result = explain(expected["call"]["texts"][1], method="grounded", replay=stored / "cassette.json")
+    assert result == replay(stored / "cassette.json")[0]
 
 
 def test_a_cassette_replays(stored, expected):

@@ -176,7 +176,7 @@ def test_a_run_is_not_extended_across_versions_of_a_method(folder, monkeypatch, 
     assert repeat("A good new text.", methods=["shap"]).worked_on == 1
     assert (len(stored.to_dataframe()), write_report(stored).exists()) == (5, True)
     anew = repeat("A good new text.", out=tmp_path / "anew").to_dataframe()
-    assert set(anew["versions"]) == {"steps 1, findings 1, rank-search 2, scorer 1", "shap 1, scorer 1"}
+    assert set(anew["versions"]) == {"steps 1, findings 1, edits 1, rank-search 2, scorer 1", "shap 1, scorer 1"}
 
 
 def test_a_run_is_not_extended_across_versions_of_the_scorer(folder, monkeypatch):

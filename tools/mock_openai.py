@@ -79,6 +79,46 @@ def _on_the_evidence(texts, opening):
     return hypotheses(*stated)
 
 
+def edit(old, new, expect="flips", should=None, occurrence=0, criterion=None, also=()):
+    """`also` holds further changes, each as its old and new words."""
+    changes = [{"old": o, "new": n, "occurrence": occurrence} for o, n in [(old, new), *also]]
+    return {"should": should or expect, "changes": changes, "expect": expect, "criterion": criterion}
+
+
+def edits(*stated, withdraw=()):
+    return completion(calls=[json.dumps({"edits": stated, "withdraw": withdraw})])
+
+
+def text_in(body):
+    """The text that a request of `grounded` is about."""
+    return json.loads(re.search(r"^Text: (.*)$", "\n".join(m["content"] or "" for m in body["messages"]), re.M)[1])
+
+
+def editing(*rounds, withdraw=()):
+    """A behaviour that gives each list of edits in its round, and then withdraws some. A round can be a function."""
+
+    def reply(body):
+        asked = [m["content"] for m in body["messages"] if m["role"] == "user" and m["content"].startswith("Round ")]
+        if "Testing is over" in body["messages"][-1]["content"]:
+            return edits(withdraw=withdraw)
+        is_correction = "needs at least" in body["messages"][-1]["content"]
+        stated = rounds[len(asked) - 1] if len(asked) <= len(rounds) and not is_correction else ()
+        return edits(*(stated(text_in(body)) if callable(stated) else stated))
+
+    return reply
+
+
+def _edits_on_the_evidence(texts, opening):
+    """As many as a round allows: it replaces the phrases that the search found, or else the first word."""
+    if "Testing is over" in texts[-1]:
+        return edits()
+    text = json.loads(re.search(r"^Text: (.*)$", opening, re.M)[1])
+    found = [json.loads(quote) for quote in re.findall(r'^(".*") [-+]\d', opening, re.M)] or re.findall(r"\w+|\S", text)
+    news = [f"{word}{'s' * len(texts)}" for word in ("story", "film", "trial", "mask", "acting", "un")]
+    stated = [edit(found[n % len(found)], new, ["flips", "same"][n % 2], occurrence=1) for n, new in enumerate(news)]
+    return edits(*stated)
+
+
 def _in_an_audit(texts, opening):
     """It tries code's strongest list of words under a name of its own, and submits it, with each criterion's words."""
     lists = re.findall(r'^\{"words": ?(\[.*?\])', opening, re.M)
@@ -124,6 +164,8 @@ def _tried(texts):
 
 
 def _call(texts, opening, states_hypotheses):
+    if "An edit may change" in opening:
+        return _edits_on_the_evidence(texts, opening)
     if states_hypotheses:
         return _on_the_evidence(texts, opening)
     count, tried = int(re.search(r"Number of \w+: (\d+)", opening)[1]), _tried(texts)

@@ -74,7 +74,7 @@ def test_random_spans_seldom_hold_as_claims(converse, server):
         spans = [" ".join(words[start : start + 3]) for start in random.Random(seed).sample(range(58), 6)]
         stated = [hypothesis(span, direction=side) for span in spans for side in ("supports", "opposes")]
         server.script += [hypotheses(*stated[:6]), hypotheses(*stated[6:])]
-        found = converse(" ".join(words), "grounded", saturating).findings
+        found = converse(" ".join(words), "grounded@1", saturating).findings
         held += 12 - found.dropped
         with_claims += bool(found.claims)
     assert held <= 3
@@ -88,5 +88,5 @@ def test_a_classifier_that_moves_on_any_deletion_gets_no_claim():
 
 def test_claims_that_overlap_are_merged_into_the_one_without_padding(converse, server):
     server.behaviour = lambda body: hypotheses(hypothesis("a good film"), hypothesis("good film"), hypothesis("good"))
-    (claim,) = converse("a good film", "grounded", tiny.sentiment, target=1).findings.claims
+    (claim,) = converse("a good film", "grounded@1", tiny.sentiment, target=1).findings.claims
     assert ([span.text for span in claim.spans], claim.concept) == (["good"], "a concept")

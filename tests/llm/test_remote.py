@@ -179,6 +179,10 @@ def toolless_reply(body):
 
 
 def _simplest(schema, place=0):
+    if "anyOf" in schema:
+        return None
+    if "old" in schema.get("properties", ()):
+        return {"old": "good", "new": f"bad{place}", "occurrence": 0}
     if schema["type"] == "object":
         return {name: _simplest(field, place) for name, field in schema["properties"].items()}
     if schema["type"] == "array":

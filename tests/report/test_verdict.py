@@ -18,9 +18,9 @@ from llm_explainer.core.explanation import Attribution
 from llm_explainer.explainers.registry import ALGORITHMS
 from llm_explainer.faithfulness import metrics, scorer
 from llm_explainer.faithfulness.statistics import interval_of
+from llm_explainer.report.comparison import describe_comparison
 from llm_explainer.report.study import build, gather
 from llm_explainer.report.terminal import to_terminal
-from llm_explainer.report.comparison import describe_comparison
 from llm_explainer.runs.folder import RunFolder
 
 ALIKE = [f"a good good film number {number}" for number in range(40)]

@@ -19,7 +19,7 @@ from llm_explainer.explainers.findings.span_index import SpanIndex
 def grounded(converse, server):
     def talk(*stated, **options):
         server.behaviour = lambda body: hypotheses(*stated)
-        return converse(method="grounded", target=1, **options)
+        return converse(method="grounded@1", target=1, **options)
 
     return talk
 
@@ -93,7 +93,7 @@ def test_the_llm_may_quote_a_part_of_a_word(grounded, planted, unit):
 def test_a_useless_llm_is_an_error(converse, server, reply):
     server.behaviour = lambda body: reply
     with pytest.raises(LLMError, match="no valid call to mask_and_predict in 4 replies"):
-        converse(method="grounded", target=1)
+        converse(method="grounded@1", target=1)
 
 
 def test_a_flip_that_only_the_llm_finds_reaches_the_scores(grounded, converse):
@@ -108,20 +108,21 @@ def test_a_flip_that_only_the_llm_finds_reaches_the_scores(grounded, converse):
     assert grounded(hypothesis("w20", "w160"), hypothesis("w3"), **options).faithfulness.main.flip == 2
 
 
-def test_a_second_call_pays_nothing_although_the_classifier_is_noisy(converse, server):
+@pytest.mark.parametrize(("method", "requests"), [("grounded@1", 2), ("grounded@2", 3)])
+def test_a_second_call_pays_nothing_although_the_classifier_is_noisy(converse, server, method, requests):
     generator = np.random.default_rng(0)
 
     def noisy(texts):
         return np.array(tiny.sentiment(texts))[:, 1] * (1 - generator.random(len(texts)) * 1e-6)
 
-    first, second = (converse(f"{tiny.TEXT} {tiny.TEXT}", "grounded", noisy) for _ in range(2))
-    assert (first.usd > 0, second.usd, len(server.requests)) == (True, 0, 2)
+    first, second = (converse(f"{tiny.TEXT} {tiny.TEXT}", method, noisy) for _ in range(2))
+    assert (first.usd > 0, second.usd, len(server.requests)) == (True, 0, requests)
 
 
 @pytest.mark.parametrize("text", ['the "film" is good\\ 好 but bad', "good", "?!"])
-@pytest.mark.parametrize("method", ["grounded", "llm-partition"])
+@pytest.mark.parametrize("method", ["grounded@1", "llm-partition"])
 def test_a_model_of_random_weights_is_held_to_valid_replies(tiny_llm, planted, method, text):
-    result = explain(text, planted, method, llm=tiny_llm, criteria="Good acting" if method == "grounded" else None)
+    result = explain(text, planted, method, llm=tiny_llm, criteria="Good acting" if method == "grounded@1" else None)
     assert (result.conversation.faults, result.signs.missing) == ({}, 0)
 
 

@@ -110,8 +110,8 @@ def test_a_model_that_cannot_call_tools_is_stopped_early(converse, server):
         ("paper-token", [careful_reply] * 13, completion("No."), "no valid score"),
         ("paper-index", [careful_reply] * 13, scores([]), "no valid score"),
         ("paper-token", [], completion(calls=[[[99]]]), "no valid call .* in 4 replies"),
-        ("grounded", [], hypotheses(hypothesis("not in the text")), "no valid call .* invented quote"),
-        ("grounded", [], hypotheses(), "no valid call"),
+        ("grounded@1", [], hypotheses(hypothesis("not in the text")), "no valid call .* invented quote"),
+        ("grounded@1", [], hypotheses(), "no valid call"),
         ("llm-partition", [], completion('{"clauses": [0], "phrases": []}'), "no valid partition"),
     ],
 )
@@ -137,7 +137,7 @@ def test_empty_prose_is_nothing_too(converse, server, own_scheme):
 
 def test_one_valid_hypothesis_in_the_last_reply_is_something(converse, server):
     server.script += [*(completion("No.") for _ in range(3)), hypotheses(hypothesis("good"))]
-    assert converse(method="grounded").conversation.probes == 1
+    assert converse(method="grounded@1").conversation.probes == 1
 
 
 def test_an_unwanted_call_is_answered_too(converse, server):

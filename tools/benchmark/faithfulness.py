@@ -59,7 +59,7 @@ def random_spans_held(classifier, text):
         return [0, 0]
     with MockOpenAI() as server:
         server.script += [hypotheses(*stated[:6]), hypotheses(*stated[6:])]
-        result = explain(text, classifier, "grounded", target=1, cache=False, score=False, **free_llm(server))
+        result = explain(text, classifier, "grounded@1", target=1, cache=False, score=False, **free_llm(server))
     return [len(stated) - result.findings.dropped, len(chosen)]
 
 

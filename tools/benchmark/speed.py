@@ -103,7 +103,7 @@ def price_of_grounded(classifier, text):
     with billing_mock() as server:
         our_scores(classifier, "grounded", text, llm="gpt-4o", base_url=server.url)
     return (
-        f"With a mock LLM that states all 12 hypotheses, `grounded` read {server.input_tokens:,} tokens and wrote "
+        f"With a mock LLM that tests all 12 edits, `grounded` read {server.input_tokens:,} tokens and wrote "
         f"{server.output_tokens:,}: ${server.bill():.3f} at GPT-4o's prices."
     )
 

@@ -66,9 +66,10 @@ class MeasuredEdit(Record):
 
 class TriedEdit(MeasuredEdit):
     """With what its author said before the test: the outcome that it `expected`, and that the edit `should` have.
+    Code and an embedded model cannot judge the second, and leave it out.
 
     `criterion` is the number, from 1, of one that the text `meets` only after the edit, or only before it. An edit is
-    `withdrawn` if its author no longer vouches that it is natural. None of this is tested, and code gives no `should`.
+    `withdrawn` if its author no longer vouches that it is natural. None of this is tested.
     """
 
     expected: Outcome

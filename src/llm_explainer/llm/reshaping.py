@@ -88,7 +88,7 @@ def _bounded(schema: dict[str, Any], samples: list[Any]) -> dict[str, Any]:
         return {"anyOf": [_bounded(choice, samples) for choice in schema["anyOf"]]}
     if schema["type"] == "object":
         fields = {
-            name: _bounded(field, [sample[name] for sample in samples if name in sample])
+            name: _bounded(field, [sample[name] for sample in samples if sample and name in sample])
             for name, field in schema["properties"].items()
         }
         return schema | {"properties": fields}

@@ -1,6 +1,6 @@
 """Screening edits with a small language model, which the author of an edit does not control.
 
-An edit is junk if `excess + 2 * break > 13 + 2 * words changed`, in nats. The excess is the edited text's surprisal
+An edit is junk if `excess + 2 * break > 15 + 2 * words changed`, in nats. The excess is the edited text's surprisal
 beyond that of as many average tokens of the original. The break is the largest rise in the surprisal of a token that
 follows a change, which shows when the sentence no longer goes on as it did.
 """
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from llm_explainer.inference.surprisal import SurprisalModel
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
-_ALLOWANCE, _PER_WORD, _PER_BREAK = 13.0, 2.0, 2.0  # set to let through about 97% of the edits that people wrote
+_ALLOWANCE, _PER_WORD, _PER_BREAK = 15.0, 2.0, 2.0  # set to let through about 97% of the edits that people wrote
 _CONTEXT = 120  # characters on each side of a change
 _loading = Lock()
 

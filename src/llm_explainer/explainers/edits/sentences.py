@@ -48,7 +48,7 @@ class EditWriter:
         yield from (f"Before: {before}", f"After: {after}")
         screened = "A small language model did not find it junk." if edits.junk_filter else "No junk filter checked it."
         if flip.should is None:
-            yield f"Code wrote this edit, and nothing vouches that it is natural. {screened}"
+            yield f"Code or a small LLM wrote this edit, and cannot judge whether it is natural. {screened}"
         else:
             surprise = f", and as one that {_SHOULD[flip.should]}: a surprise" if flip in edits.surprises else ""
             yield f"The LLM offers this edit as natural{surprise}. {screened}"

@@ -40,7 +40,7 @@ class _OfCriterion(BaseModel):
 class StatedEdit(BaseModel):
     """An edit as the LLM wrote it."""
 
-    should: Outcome
+    should: Outcome | None = None
     changes: list[Replacement] = Field(min_length=1, max_length=MAX_CHANGES)
     expect: Outcome
     criterion: _OfCriterion | None = None

@@ -51,10 +51,8 @@ class Contest:
 
 def find_contest(model: Model | None, names: Sequence[MethodName], out: Path, settings: Settings) -> Contest:
     """Each method with each LLM. A method that neither the LLM nor the repeat changes enters once."""
-    stored, methods = stored_facts(out), find_explainers(names, settings)
-    # A folder that this release cannot add to is compared as it stands, so its finished command still works.
-    if is_closed := not facts.takes_scored_results(stored) and settings[ScoringOptions].score:
-        methods = [as_begun(method, stored, settings) for method in methods]
+    stored = stored_facts(out)
+    methods = [as_begun(method, stored, settings) for method in find_explainers(names, settings)]
     metric, llms = _metric(methods, settings), settings[ComparisonOptions].llms
     entrants = {
         entrant.name: entrant
@@ -65,7 +63,7 @@ def find_contest(model: Model | None, names: Sequence[MethodName], out: Path, se
     floor = [_entrant(CodeEdits(settings), settings[LLMOptions].llm_name, settings)] if wants_floor else []
     if len(everyone := [*entrants.values(), *floor]) < 2:
         raise InputError("a comparison needs two different methods or LLMs: --method A,B or --llm X,Y")
-    if is_closed:
+    if settings[ScoringOptions].score and not facts.takes_scored_results(stored):
         _keep_older_names(everyone, stored)
     job = Job(model, [each for side in everyone for each in side.repeats], settings.with_defaults(normalise=False))
     return Contest(job, metric, list(entrants.values()), next(iter(floor), None))
@@ -103,6 +101,7 @@ def _stored_name(name: str, explainer: Explainer, versions: Versions) -> str:
 
 
 def _keep_older_names(entrants: Sequence[Entrant], stored: facts.Facts) -> None:
+    """A folder that this release cannot add to is compared as it stands, so its finished command still works."""
     versions = [fact.get("versions", {}) for name, fact in stored.items() if name.startswith("method ")]
     for entrant in entrants:
         for explainer in entrant.repeats:

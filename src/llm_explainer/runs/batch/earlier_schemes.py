@@ -18,7 +18,7 @@ def stored_facts(out: Path | None) -> Facts:
 
 
 def as_begun(method: Explainer, stored: Facts, settings: Settings) -> Explainer:
-    for version in shipped().get(method.name, ()) if stored else ():
+    for version in reversed(shipped().get(method.name, {})) if stored else ():
         earlier = find_explainer(f"{method.name}@{version}", settings)
         for name, fact in stored.items():
             is_its_fact = name == f"method {method.name}" or name.startswith(f"method {earlier.identity} ")

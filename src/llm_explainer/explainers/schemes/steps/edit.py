@@ -9,12 +9,11 @@ from llm_explainer.core.findings import TriedEdit
 from llm_explainer.explainers.edits.changes import MAX_CHARACTERS
 from llm_explainer.explainers.schemes import edit_tool, mask_tool
 from llm_explainer.explainers.schemes.context import StepContext
-from llm_explainer.explainers.schemes.edit_grammar import EditGrammar
+from llm_explainer.explainers.schemes.edit_grammar import EditGrammar, strongest_places
 from llm_explainer.explainers.schemes.participation import check_took_part
 from llm_explainer.explainers.schemes.step import Replied
 
 _MOST_ENTRIES = 1000  # each is answered
-_WORDS_FOR_A_SMALL_MODEL = 3
 
 
 class Edit(Replied):
@@ -63,10 +62,12 @@ class _Round:
     def _asking(self, correction: str | None) -> Turn:
         context, step = self._context, self._step
         numbers = {"round": self._number, "rounds": step.rounds, "min_edits": self._owed, "max_edits": self._room}
-        tried = {old: {old, *news} for old, news in context.replacements.items()}
+        probe, scores = context.environment.probe, context.scores or [0.0] * context.environment.probe.size
+        support = scores if probe.chooses(probe.original()) else [-score for score in scores]
+        places = strongest_places(context.environment.span_index, support)
         return Turn(
             correction or context.render(step.template, **numbers),
-            EditGrammar(_strongest_words(context), tried, self._owed, self._room),
+            EditGrammar(places, context.replacements, self._owed, self._room, len(context.edits)),
             step.cap(context.size),
             {mask_tool.NAME: Handler(self._answer, edit_tool.EXAMPLE)},
         )
@@ -99,7 +100,7 @@ class _Round:
             stated.model_dump_json()  # half of a surrogate pair could be neither stored nor classified
         except (ValidationError, ValueError):
             limits = f"1 to {edit_tool.MAX_CHANGES} changes of up to {MAX_CHARACTERS} characters"
-            return self._refuse("malformed_json", f"it needs should, expect, and {limits}")
+            return self._refuse("malformed_json", f"it needs an outcome to expect, and {limits}")
         trial = edit_tool.try_edit(context, stated)
         context.junk_filter = trial.junk_filter
         if trial.edit or trial.fault in ("junk_edit", "too_large"):  # these are no slips, and take their turn
@@ -117,12 +118,3 @@ class _Round:
     def _refuse(self, fault: str, reason: str | None) -> dict[str, Any]:
         self._context.conversation.faults[fault] += 1
         return {"error": reason}
-
-
-def _strongest_words(context: StepContext) -> list[str]:
-    """Those that speak most for the decision, by the last evidence. With none, they come in the text's order."""
-    span_index, probe = context.environment.span_index, context.environment.probe
-    side, scores = 1 if probe.chooses(probe.original()) else -1, context.scores or [0.0] * probe.size
-    words = [word for word in span_index.words if word.text[0].isalnum()] or span_index.words
-    words.sort(key=lambda word: -side * sum(scores[unit] for unit in span_index.owners(word)))
-    return [*dict.fromkeys(word.text for word in words if len(word.text) <= MAX_CHARACTERS)][:_WORDS_FOR_A_SMALL_MODEL]
