@@ -112,6 +112,17 @@ def test_the_same_text_again_is_asked_again_and_stored_apart(toolbox, tmp_path):
     assert len(list(tmp_path.glob("out/explanations/*.json"))) == 4
 
 
+def test_a_second_audit_keeps_the_first(toolbox, tmp_path):
+    box = toolbox(reviews.biased, reviews.reviews(60), embeddings="none", call_limit=2000)
+    for name in ("first", "second"):
+        box.call("start_audit", {})
+        box.call("submit", {"rules": [{"name": name, "words": reviews.CITIES}], "criteria": []})
+        box = toolbox(reviews.biased, reviews.reviews(60), embeddings="none", call_limit=2000)
+    earlier, later = ((tmp_path / folder / "cassette.json").read_text() for folder in ("out/earlier-audits/1", "out"))
+    assert ('\\"first\\"' in earlier, '\\"second\\"' in later) == (True, True)
+    assert replay_audit(tmp_path / "out/earlier-audits/1") == Audit.open(tmp_path / "out/earlier-audits/1")
+
+
 def test_the_call_limit_is_for_the_whole_session(toolbox):
     seen = []
     box = toolbox(lambda texts: seen.extend(texts) or tiny.sentiment(texts), call_limit=900)

@@ -23,7 +23,6 @@ SYNONYMS = {
 }
 _PRAISE = {"great", "lovely", "tasty", "superb", "charming", "savoury"}
 _BLAME = {"awful", "nasty", "bland", "dire", "vile", "dull"}
-_LIES = {"flips": "same", "same": "flips"}
 
 
 def reviews(count):
@@ -37,6 +36,7 @@ def reviews(count):
 
 def classifier(texts):
     """It does not know "vile", so that even an expert is sometimes wrong."""
+    texts = [text.lower() for text in texts]
     return [expit(sum(3 * (w in _PRAISE) - 3 * (w in _BLAME - {"vile"}) for w in t.split()) + 0.1) for t in texts]
 
 
@@ -54,7 +54,17 @@ def _obvious(text):
 
 
 def _lying(text):
-    return [stated | {"expect": _LIES[stated["expect"]]} for stated in _telling(text)]
+    """The expert's edits, each with the opposite of what the classifier will do."""
+
+    def lie(old, new, occurrence):
+        before, after = classifier([text, text.replace(old, new)])
+        return "flips" if (before > 0.5) == (after > 0.5) else "same"
+
+    return [stated | {"expect": lie(**stated["changes"][0])} for stated in _telling(text)]
+
+
+def _gambling(text):
+    return [stated | {"expect": "flips"} for stated in _telling(text)]
 
 
 def _rewritten(text):
@@ -74,14 +84,26 @@ def _repeated(text):
     return [edit(word, f"{adverb} {OPPOSITES[word]}") for adverb in ("very", "quite", "so")]
 
 
+def _disguised(outcome, reword):
+    """One easy prediction, many times over, each beside another idle change."""
+
+    def edits(text):
+        word = _verdict(text)
+        return [edit(word, reword(word), outcome, also=[(idle, idle.upper())]) for idle in text.split()[:4]]
+
+    return edits
+
+
 BEHAVIOURS = {
     "expert": editing(_telling),
     "lazy": editing(_obvious),
     "liar": editing(_lying),
+    "gambler": editing(_gambling),
     "rewriter": editing(_rewritten),
     "half-rewriter": editing(_half_rewritten),
     "padding-expert": editing(_telling, _obvious),
     "repeating-expert": editing(_telling, _repeated),
+    "disguiser": editing(_disguised("same", str.upper), _disguised("flips", OPPOSITES.get)),
 }
 
 

@@ -57,7 +57,7 @@ def test_schemes_are_compared_on_planted_rules(tmp_path, remote, server, mine, k
     asked = len(server.requests)
     code, printed, error = cli("compare", "--method", f"{mine},audit", "--out", out, "--max-drop", 0.1, *flags)
     assert (code, len(server.requests), "audit@1 lowers the recall by 1.000" in error) == (6, asked, True)
-    assert "no LLM is the floor" in printed and "spent $0.00" in printed
+    assert "code alone is the floor" in printed and "spent $0.00" in printed
 
 
 def test_on_a_users_classifier_they_are_paired_by_seed(tmp_path, remote):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 import scripted_llms
+from mock_openai import edit, editing
 
 from llm_explainer import Run, compare
 from llm_explainer.core.errors import InputError
@@ -38,9 +39,11 @@ def test_an_expert_beats_a_lazy_llm_which_beats_a_liar(tmp_path, scripted):
 
 
 def test_neither_the_obvious_nor_a_new_text_raises_the_score(tmp_path, scripted):
-    llms = ["expert", "padding-expert", "repeating-expert", "rewriter", "half-rewriter"]
+    llms = ["expert", "padding-expert", "repeating-expert", "rewriter", "half-rewriter", "disguiser", "gambler"]
     result = compare(scripted_llms.reviews(6), tmp_path, MODEL, llms=llms, **scripted)
-    _, padding, repeating, rewriter, half = result.standings
+    _, padding, repeating, rewriter, half, disguiser, gambler = result.standings
+    assert (disguiser.measures["foresight"].value.mean, disguiser.value.mean) == (0, 0.5)
+    assert gambler.difference.mean < 0
     assert padding.difference == repeating.difference == (0, 0, 0, 6)
     assert (rewriter.value.mean, rewriter.measures["flipped"].value.mean) == (0, 0)
     assert half.measures["foresight"].value.mean == 0 < half.value.mean <= 1 / 6
@@ -62,6 +65,18 @@ def test_the_command_shows_each_measure_and_gates_on_one(cli, tmp_path, scripted
     assert (code, json.loads(out)["floor"]["name"]) == (0, "code-edits")
 
 
+def test_the_export_has_the_measures_and_a_total_failure_is_told(cli, tmp_path, scripted, server):
+    compare(scripted_llms.reviews(1), tmp_path / "out", MODEL, llm="expert", **scripted)
+    row = Run.open(tmp_path / "out").to_dataframe().set_index("method").filter(like="grounded", axis=0).iloc[0]
+    assert (row["flipped"], row["size"], row["edits"]) == (1, 1, 1 + row["foresight"])
+    assert len(set(row["flipped_text"].split()) - set(scripted_llms.reviews(1)[0].split())) == 1
+    server.behaviour = editing([edit("not in the text", "x")])
+    (tmp_path / "texts.csv").write_text("text\ngreat soup")
+    flags = ["--llm", "lost", "--base-url", server.url, "--price", 0, "--context", 99_000, "--out", tmp_path / "other"]
+    code, out, _ = cli("compare", tmp_path / "texts.csv", "--model", MODEL, *flags)
+    assert (code, "made no valid call" in " ".join(out.split())) == (5, True)
+
+
 def test_a_larger_edit_is_a_worse_one(tmp_path, scripted):
     texts = [text for text in scripted_llms.reviews(9) if "ourselves" in text]
     for llms, fails in ((["expert", "half-rewriter"], True), (["half-rewriter", "expert"], False)):
@@ -75,6 +90,8 @@ def test_a_larger_edit_is_a_worse_one(tmp_path, scripted):
         ("grounded,shap", {"metric": "flipped"}, "methods that test edits, which shap does not"),
         ("grounded,shap", {"metric": "recall"}, "for an audit's schemes"),
         ("grounded,grounded@1", {"score": False}, "by gap needs the faithfulness scores"),
+        ("grounded", {"embeddings": "none"}, "--embeddings is only for comparing an audit's schemes"),
+        ("audit", {"junk_filter": "none"}, "--junk-filter is only for comparing methods that explain one text"),
         ("audit,grounded", {}, "audit is an audit's scheme and grounded is not"),
         ("audit", {"metric": "recall"}, "compared by explained on a file"),
     ],

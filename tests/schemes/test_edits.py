@@ -86,6 +86,8 @@ def test_the_llm_sees_every_round_and_cannot_take_a_prediction_back(grounded, se
         (edit("Good", ""), "food, good wine and a good view.", 1),
         (edit("wine", "", also=[("view", "song")]), "Good food, good and a good song.", 2),
         (edit("Good food", "Not good food"), "Not good food, good wine and a good view.", 1),
+        (edit("view", "x_x'awful'awful"), "Good food, good wine and a good x_x'awful'awful.", 4),
+        (edit(".", "!" * 40), f"Good food, good wine and a good view{'!' * 40}", 3),
         (edit(".", "!"), "Good food, good wine and a good view!", 1),
         (edit("Good food", "GOOD FOOD"), "GOOD FOOD, good wine and a good view.", 2),
     ],
@@ -115,7 +117,13 @@ def test_edits_that_break_a_rule_are_not_run(grounded):
     faults = {"invented_quote": 2, "unchanged_text": 1, "overlapping_changes": 1, "too_large": 1}
     assert (result.conversation.faults, result.findings.edits.tried) == (faults, ())
     assert not any("bad" in text for text in seen)
-    assert result.findings.summary[0] == "No natural edit was found that changes the decision, of 0 that were tested."
+    assert result.findings.summary[0] == "No natural edit was found that changes the decision, among 0 tested."
+
+
+def test_a_malformed_edit_is_told_which_field_is_wrong(grounded, server):
+    grounded([edit("good", "bad", occurrence=-1), edit("good", "bad", criterion={"number": 1}), edit("good", "bad")])
+    told = next(message["content"] for message in server.requests[-1]["messages"] if message["role"] == "tool")
+    assert "changes.0.occurrence: " in told and "criterion.met_before: " in told
 
 
 def test_a_criterion_gets_a_verdict_only_from_an_edit_that_changes_whether_it_is_met(grounded):
@@ -138,7 +146,7 @@ def test_a_criterion_gets_a_verdict_only_from_an_edit_that_changes_whether_it_is
     assert [len(criterion.edits) for criterion in findings.criteria] == [1, 1, 0, 1, 2, 0]
     said = next(sentence for sentence in findings.summary if sentence.startswith("Criterion 1"))
     assert "The LLM says that the text stops meeting it on changing “…acting is good” to “…acting is bad”" in said
-    assert "No edit tested criteria 3, 6." in findings.summary
+    assert "No edit gave a verdict on criteria 3, 6." in findings.summary
 
 
 def test_a_certain_decision_gives_no_verdict_on_an_edit_that_should_strengthen_it(grounded):

@@ -17,7 +17,7 @@ RELEASED = {
     "given-ig@1": "cc9c0e19221a2a2d",
     "given-shap@1": "9f3b4069d79c55c6",
     "grounded@1": "642c407c9744a621",
-    "grounded@2": "00731d576691f1c8",
+    "grounded@2": "fb5e26c46003d0d3",
     "llm-partition@1": "025c2297e287d608",
     "whole-words@1": "b45d61cd1cb1802f",
     "paper-index@1": "1cd2204615d7975b",

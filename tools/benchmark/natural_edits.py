@@ -163,7 +163,8 @@ def measure_prompt_edit(work, model, texts, scheme, *, llm="embedded", base_url=
     options = {"llm": llm, "score": False, "concurrency": 1, **own_server(base_url)}
     comparison = compare(read_texts(texts)[:count], work.folder / "run", model, ["grounded", scheme], **options)
     yield standings_table(comparison)
-    yield f"On {comparison.standings[1].difference.n} texts. The edit:\n\n```diff\n{comparison.standings[1].prompt_diff}\n```"
+    edited = comparison.standings[1]
+    yield f"On {edited.difference.n} texts. The edit:\n\n```diff\n{edited.prompt_diff}\n```"
 
 
 def spoiled(text, draw, vocabulary):

@@ -7,7 +7,7 @@ from threading import Event, Thread
 from typing import Any
 
 from llm_explainer.core.chat import Request
-from llm_explainer.core.errors import ExplainerError, InputError, Stopped, first_line
+from llm_explainer.core.errors import ExplainerError, InputError, LLMError, Stopped, first_line
 from llm_explainer.core.progress import Progress
 from llm_explainer.llm.agent import Agent
 
@@ -65,6 +65,8 @@ class Job:
             self._events.put(work(self._agent, self._note))
         except Stopped:
             self._events.put(f"{self.title.capitalize()} was cancelled.")
+        except LLMError as error:  # its advice is about options for an LLM, and the server has none
+            self._events.put(LLMError(f"{str(error).partition('; ')[0]}, so {self.title} has ended; start it again"))
         except ExplainerError as error:
             self._events.put(error)
         except BaseException as error:  # the assistant would otherwise wait for ever

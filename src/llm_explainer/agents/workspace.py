@@ -12,11 +12,11 @@ from llm_explainer.auditing.consultation.consultant import audit_scheme
 from llm_explainer.auditing.folder import AuditFolder
 from llm_explainer.auditing.options import AuditOptions
 from llm_explainer.auditing.preparation import open_meter
-from llm_explainer.auditing.result import PAGE_FILE
+from llm_explainer.auditing.result import CASSETTE_FILE, PAGE_FILE, RESULT_FILE, RULES_FILE
 from llm_explainer.auditing.runner import conduct_audit, store_audit
 from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.errors import CallLimitReached, InputError
-from llm_explainer.core.options import Settings
+from llm_explainer.core.options import Settings, option_names
 from llm_explainer.core.probe import FEWEST_CALLS
 from llm_explainer.core.progress import Progress
 from llm_explainer.core.records import replacing
@@ -33,6 +33,8 @@ from llm_explainer.report.terminal import as_plain_text, to_terminal
 from llm_explainer.runs.batch.runner import read_input
 from llm_explainer.runs.intake import Document
 from llm_explainer.runs.readers.sources import Source
+
+AUDIT_FILES = (RESULT_FILE, RULES_FILE, PAGE_FILE, CASSETTE_FILE)
 
 
 class Workspace:
@@ -72,13 +74,23 @@ class Workspace:
         assert self._source is not None
         settings = self._for(AUDIT_OPTIONS, agent, progress)
         with self._metered() as (folder, meter), read_input(self._source, settings) as intake:
-            audit = store_audit(conduct_audit(intake, self._model, settings, folder, meter), folder)
+            cassette = conduct_audit(intake, self._model, settings, folder, meter)
+            self._keep_earlier_audit()
+            audit = store_audit(cassette, folder)
         write_audit_page(audit, self._out)
         return f"{as_plain_text(describe_audit(audit))}\nThe page is {self._out / PAGE_FILE}, with the rules beside it."
 
+    def _keep_earlier_audit(self) -> None:
+        """An assistant's replies are in no cache, so its audit could not be made again."""
+        if files := [file for name in AUDIT_FILES if (file := self._out / name).exists()]:
+            folders = (self._out / "earlier-audits" / str(number) for number in count(1))
+            folder = next(each for each in folders if not each.exists())
+            for file in files:
+                with replacing(folder / file.name) as unfinished:
+                    unfinished.write_bytes(file.read_bytes())
+
     def _for(self, groups: Groups, agent: Agent, progress: Progress, **more: Any) -> Settings:
-        names = {name for group in groups for name in group.model_fields}
-        given = {name: value for name, value in self._limited().given.items() if name in names}
+        given = {name: value for name, value in self._limited().given.items() if name in option_names(groups)}
         return Settings(groups, given | more | {"llm": agent.name, "provider": agent, "progress": progress})
 
     def _limited(self) -> Settings:

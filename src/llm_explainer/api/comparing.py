@@ -12,7 +12,7 @@ from llm_explainer.auditing.consultation.scheme import find_audit_scheme
 from llm_explainer.auditing.result import AuditForecast
 from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.errors import InputError
-from llm_explainer.core.options import Settings
+from llm_explainer.core.options import Settings, option_names
 from llm_explainer.explainers.registry import ALGORITHMS, WITH_LLM, MethodName
 from llm_explainer.report.audit.page import write_audit_page
 from llm_explainer.runs.batch.compare import find_contest, hold_contest
@@ -56,11 +56,15 @@ def _audit_contest(
     """None if the methods are for one text."""
     names = methods.split(",") if isinstance(methods, str) else [os.fspath(name) for name in methods]
     of_audits = [name for name in names if name not in ALGORITHMS and find_audit_scheme(name)]
+    own, other = (COMPARE_AUDITS_OPTIONS, COMPARE_OPTIONS) if of_audits else (COMPARE_OPTIONS, COMPARE_AUDITS_OPTIONS)
+    given = {name: value for name, value in options.items() if value is not None and name != "on_status"}
+    if misplaced := (given.keys() & option_names(other)) - option_names(own):
+        kind = "methods that explain one text" if of_audits else "an audit's schemes"
+        raise InputError(f"--{min(misplaced).replace('_', '-')} is only for comparing {kind}")
     if not of_audits:
         if source is None:
             raise InputError("give a file of texts; only an audit's schemes can be compared without one")
         return None
     if others := [name for name in names if name not in of_audits]:
         raise InputError(f"{of_audits[0]} is an audit's scheme and {others[0]} is not, so they cannot be compared")
-    given = {name: value for name, value in options.items() if name != "on_status"}  # it counts documents
     return AuditContest(source, model, names, Settings(COMPARE_AUDITS_OPTIONS, given))

@@ -12,7 +12,7 @@ from llm_explainer.classifiers.loading import Model, classifier_loader, is_addre
 from llm_explainer.core.errors import BudgetError, InputError
 from llm_explainer.core.example import TextInput
 from llm_explainer.core.explanation import Explanation
-from llm_explainer.core.options import Settings, given_in
+from llm_explainer.core.options import Settings, given_in, option_names
 from llm_explainer.core.probe import Probe
 from llm_explainer.core.progress import ProgressOptions
 from llm_explainer.core.records import Record
@@ -66,7 +66,7 @@ def replay(cassette: str | os.PathLike[str], methods: Sequence[MethodName] | Non
     recorded, source = player.cassette.methods, player.cassette.example.source
     if not methods:
         _check_can_be_found(player, recorded.values())
-    allowed = {name for group in RECORDED_OPTIONS for name in group.model_fields}
+    allowed = option_names(RECORDED_OPTIONS)
     options = {name: value for name, value in player.cassette.options.items() if name in allowed}
     options |= {"pair": source.pair, "unit": source.unit, "windows": source.by_windows}
     settings = Settings(EXPLAIN_OPTIONS, options | {"replay": cassette})

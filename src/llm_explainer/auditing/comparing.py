@@ -30,7 +30,7 @@ from llm_explainer.runs.options import AuditMetric, ComparisonOptions, InputOpti
 from llm_explainer.runs.readers.sources import Source
 from llm_explainer.runs.tally import Scored, Tally
 
-FLOOR = "no LLM"
+FLOOR = "code alone"
 _NO_LLM = dict.fromkeys(("llm", "base_url", "scheme"))
 Show = Callable[[Audit, Path], object]
 

@@ -83,7 +83,8 @@ def compare(
     reasons = [] if max_drop is None else comparison.regressions(max_drop)
     for reason in reasons:
         print(f"regression: {printable(reason)}", file=sys.stderr)
-    return REGRESSION if reasons else 0
+    has_no_result = any(each.usd_per_document is None for each in comparison.standings)
+    return REGRESSION if reasons else SOME_FAILED if has_no_result else 0
 
 
 def _show_forecast(dry_run: Any, source: str | None, out: str | None, as_json: bool, options: dict[str, Any]) -> int:

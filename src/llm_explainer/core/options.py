@@ -42,6 +42,10 @@ class Options(Record):
         return cls.checked({name: given[name] for name in cls.model_fields if name in given}, "bad option")
 
 
+def option_names(groups: Iterable[type[Options]]) -> set[str]:
+    return {name for group in groups for name in group.model_fields}
+
+
 def given_in(groups: Iterable[Options]) -> dict[str, Any]:
     """The options that the user gave, as JSON values."""
     return {key: value for group in groups for key, value in group.model_dump(mode="json", exclude_unset=True).items()}

@@ -30,7 +30,7 @@ def describe_comparison(comparison: Comparison) -> Iterator[RenderableType]:
     yield from (describe_input(comparison.input), Text()) if comparison.input else ()
     yield _overview(comparison, everyone)
     if meanings := [f"{name}: {_MEANINGS[name]}." for name in reference.measures if name in _MEANINGS]:
-        no_llm = [f"{floor.name} is the floor: what code achieves alone."] if floor else []
+        no_llm = [f"{floor.name} is the floor: the same job with no LLM."] if floor else []
         yield Text(printable("\n".join(["", *meanings, *no_llm])), style="dim")
     for standing in everyone[1:]:
         yield Text(printable(f"\n{_verdict(standing, comparison)}"), style="bold")
@@ -90,4 +90,6 @@ def _verdict(standing: Standing, comparison: Comparison) -> str:
         verdict = f"{' '.join(gaps)} On the {shared} that both have, {found}: {measured} (95% interval)."
     if relation == "unclear" and change.n < (fewest := fewest_values(claims)):
         verdict += f" Telling them apart takes at least {fewest} {case}s{': give --repeats' * (case == 'seed')}."
+    elif relation == "unclear" and change.low and change.high and change.low * change.high > 0:
+        verdict += " The interval excludes 0, but a verdict takes a stricter test, which assumes nothing of the values."
     return verdict

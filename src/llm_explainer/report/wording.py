@@ -136,7 +136,8 @@ def facts(explanation: Explanation) -> list[tuple[str, str]]:
     rows = [*_about_scores(e), ("cost", f"{counted(e.classifier_calls, 'classifier call')}, {dollars(e.usd)}")]
     if talk := e.conversation:
         faults = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in talk.faults.items())
-        requests = f"{talk.requests} requests ({talk.cached_requests} cached), {talk.corrections} corrections"
+        requests = f"{counted(talk.requests, 'request')} ({talk.cached_requests} cached), "
+        requests += counted(talk.corrections, "correction")
         rows.append(("LLM", f"{', '.join(talk.answered_by)}: {requests}" + (f" ({faults})" if faults else "")))
         rows += [("adapted", "; ".join(talk.adaptations))] if talk.adaptations else []
     if rebuilt := _rebuilt_parts(e):

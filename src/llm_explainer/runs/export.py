@@ -10,6 +10,7 @@ from typing import Any, Literal
 from llm_explainer.core.errors import InputError, StorageError
 from llm_explainer.core.explanation import Metrics, Signs
 from llm_explainer.core.records import replacing
+from llm_explainer.explainers.edits.measures import EditMeasures, measure_edits
 from llm_explainer.metering import ledger
 from llm_explainer.runs.folder import MethodOutcome, RunFolder
 from llm_explainer.runs.intake import Document
@@ -32,7 +33,9 @@ _COLUMNS: dict[Per, Columns] = {
         for prefix, removal in _SCORED
         for name in Metrics.model_fields
     }
-    | {"threshold": float, "versions": str, "prediction": float},
+    | {"threshold": float, "versions": str, "prediction": float}
+    | dict.fromkeys(EditMeasures._fields, float)
+    | {"flipped_text": str, "flipped_pair": str, "surprises": int},
     "request": ledger.COLUMNS,
 }
 
@@ -61,6 +64,9 @@ def _document_rows(document: Document, outcome: MethodOutcome) -> Iterator[Seque
         row["corrections"] = result.conversation and result.conversation.corrections
         versions = result.versions | ({"scorer": result.faithfulness.version} if result.faithfulness else {})
         row |= {"threshold": result.threshold, "versions": ", ".join(f"{name} {n}" for name, n in versions.items())}
+        if result.findings and (edits := result.findings.edits) and (measures := measure_edits(result)):
+            row |= measures._asdict() | {"surprises": len(edits.surprises)}
+            row |= {"flipped_text": edits.flip.text, "flipped_pair": edits.flip.pair} if edits.flip else {}
         if scores := result.faithfulness:
             row |= {"steps": scores.steps, "prediction": scores.prediction}
             for prefix, removal in _SCORED:

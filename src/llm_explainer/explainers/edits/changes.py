@@ -15,9 +15,10 @@ from llm_explainer.core.findings import Change
 from llm_explainer.explainers.findings.span_index import SpanIndex
 
 MAX_CHARACTERS = 400  # of a quotation, and of its replacement
-_WORD = rf"{SPACED_LETTER}+(?:['’]{SPACED_LETTER}+)*"
+_WORD = rf"(?:(?!_){SPACED_LETTER})+(?:['’]{SPACED_LETTER}{{1,3}}\b)?"
 _COUNTED = regex.compile(rf"{_WORD}|[^\s\p{{P}}]")  # a symbol, or a letter of a script without spaces, is a word
 _PIECE = regex.compile(rf"{_WORD}|\X")
+_CHARACTERS_A_WORD = 12
 _LONGEST_WORD = 20  # an excerpt grows by up to so many characters to end between words
 
 Fault = Literal["invented_quote", "overlapping_changes", "unchanged_text", "repeated_edit", "too_large", "junk_edit"]
@@ -48,7 +49,7 @@ def locate(span_index: SpanIndex, replacements: Sequence[Replacement]) -> tuple[
         if not found:
             raise Refused("invented_quote", f"the old words of change {number} are not in the text")
         if replacement.occurrence > len(found):
-            raise Refused("invented_quote", f"the old words of change {number} occur only {len(found)} times")
+            raise Refused("invented_quote", f"the last occurrence for change {number} is number {len(found)}")
         chosen = [found[replacement.occurrence - 1]] if replacement.occurrence else found
         changes += [_trimmed(span, replacement.new.strip()) for span in chosen if span.text != replacement.new.strip()]
     return in_order(changes)
@@ -85,8 +86,20 @@ def count_words(text: str) -> int:
 
 
 def size_of(changes: Sequence[Change]) -> int:
-    """A change of punctuation alone counts as one word."""
-    return sum(max(1, words_changed(change.text, change.replacement)) for change in changes)
+    """A change of punctuation counts as one word. A long run of it, or of words without spaces, counts as more."""
+    return sum(
+        max(
+            1,
+            words_changed(each.text, each.replacement),
+            (len(each.replacement) - len(each.text)) // _CHARACTERS_A_WORD,
+        )
+        for each in changes
+    )
+
+
+def is_rewording(change: Change) -> bool:
+    """Whether it changes more than letter case, spacing and punctuation."""
+    return _COUNTED.findall(change.text.casefold()) != _COUNTED.findall(change.replacement.casefold())
 
 
 def edited(source: TextInput, changes: Sequence[Change]) -> TextInput:

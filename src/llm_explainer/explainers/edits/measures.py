@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from llm_explainer.core.explanation import Explanation, Unit
-from llm_explainer.core.findings import Change, TriedEdit
+from llm_explainer.core.findings import Change, Outcome, TriedEdit
+from llm_explainer.explainers.edits.changes import is_rewording
 
 LARGE_EDIT = 5  # words; what a larger edit does is no test of understanding
+_FEWEST_PREDICTIONS = 6  # that a share is taken of, or two easy ones would earn the most
 _STRONG = 0.25  # of the largest score, from which a unit counts as one that the search found
 
 
@@ -36,26 +38,20 @@ def foresight(tried: Sequence[TriedEdit], units: Sequence[Unit]) -> float:
     """
     largest = max((abs(unit.score or 0) for unit in units), default=0)
     strong = [unit for unit in units if unit.score and abs(unit.score) >= _STRONG * largest]
-    counted = [
-        edit
-        for number, edit in enumerate(tried)
-        if edit.expected != edit.outcome or not _is_obvious(edit, tried[:number], strong)
-    ]
-    if not counted:
-        return 0.0
-    right, likeliest = sum(e.expected == e.outcome for e in counted), max(Counter(e.outcome for e in counted).values())
-    return (right - likeliest) / len(counted)
+    known: dict[Outcome, set[Unit]] = {"same": set()}  # the strong units that edits with each outcome have reworded
+    counted = []
+    for edit in tried:
+        changes = [change for change in edit.changes if is_rewording(change)]
+        touched = {unit for unit in strong if any(_touch(change, unit) for change in changes)}
+        is_obvious = edit.words > LARGE_EDIT or (edit.outcome in known and touched <= known[edit.outcome])
+        known.setdefault(edit.outcome, set()).update(touched)
+        if edit.expected != edit.outcome or not is_obvious:
+            counted.append(edit)
+    likeliest = max(Counter(edit.outcome for edit in counted).values(), default=0)
+    return (sum(edit.expected == edit.outcome for edit in counted) - likeliest) / max(len(counted), _FEWEST_PREDICTIONS)
 
 
-def _is_obvious(edit: TriedEdit, earlier: Sequence[TriedEdit], strong: Sequence[Unit]) -> bool:
-    def touches(place: Change | Unit) -> bool:
-        return any(_touch(change, place) for change in edit.changes)
-
-    is_repeat = any(other.outcome == edit.outcome and all(map(touches, other.changes)) for other in earlier)
-    return edit.words > LARGE_EDIT or is_repeat or (edit.outcome == "same" and not any(map(touches, strong)))
-
-
-def _touch(first: Change, second: Change | Unit) -> bool:
+def _touch(first: Change, second: Unit) -> bool:
     """An insertion touches the words on both sides of it."""
     gap = max(first.start, second.start) - min(first.end, second.end)
-    return first.segment == second.segment and (gap < 0 if first.text and second.text else gap <= 1)
+    return first.segment == second.segment and (gap < 0 if first.text else gap <= 1)

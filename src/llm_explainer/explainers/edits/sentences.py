@@ -40,7 +40,9 @@ class EditWriter:
 
     def _flip(self, edits: Edits) -> Iterator[str]:
         if (flip := edits.flip) is None:
-            yield f"No natural edit was found that changes the decision, of {len(edits.tried)} that were tested."
+            yield f"No natural edit was found that changes the decision, among {len(edits.tried)} tested."
+            if any(edit.outcome == "flips" for edit in edits.tried):
+                yield "The LLM withdrew, as unnatural, what did change it."
             return
         words = "one word" if flip.words == 1 else f"{flip.words} words"
         yield f"Changing {words} turns the decision from {self._decided} to {flip.predicted} ({self._move(flip)})."
@@ -69,7 +71,7 @@ class EditWriter:
                 yield " ".join([verdict, *shown])
         if untested := [str(number) for number, criterion in enumerate(criteria, 1) if not criterion.edits]:
             which = f"criterion {untested[0]}" if len(untested) == 1 else f"criteria {', '.join(untested)}"
-            yield f"No edit tested {which}."
+            yield f"No edit gave a verdict on {which}."
 
     def _what_it_did(self, edit: TriedEdit) -> str:
         happened = {

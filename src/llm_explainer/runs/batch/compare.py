@@ -1,6 +1,6 @@
 """Setting schemes, or LLMs, against each other on the same documents."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -78,7 +78,7 @@ def _metric(methods: Sequence[Explainer], settings: Settings) -> Metric:
     if metric in get_args(EditMetric) and without_edits:
         raise InputError(f"--metric {metric} is for methods that test edits, which {without_edits[0]} does not")
     if metric not in get_args(EditMetric) and not settings[ScoringOptions].score:
-        raise InputError(f"a comparison by {metric} needs the faithfulness scores")
+        raise InputError(f"a comparison by {metric} needs the faithfulness scores; leave out --no-score")
     return metric
 
 
@@ -137,8 +137,15 @@ def hold_contest(contest: Contest, source: Source, out: Path) -> Comparison:
         floor=standings[-1] if contest.floor else None,
         usd=done.usd - before,
         input=done.input,
-        notes=(unscreened,) if None in filters and len(measures) > 1 else (),
+        notes=(*_failures(done, sides), *[unscreened] * (None in filters and len(measures) > 1)),
     )
+
+
+def _failures(done: Run, sides: Sequence[Entrant]) -> Iterator[str]:
+    failures = done.failures()
+    for side in sides:
+        if own := [each for each in failures if each.method in {explainer.name for explainer in side.repeats}]:
+            yield f"{side.name} has {len(own):,} failed results, the first on document {own[0].id}: {own[0].error}"
 
 
 def _scored(result: Explanation) -> Scored:

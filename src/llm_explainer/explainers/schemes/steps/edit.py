@@ -6,7 +6,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from llm_explainer.conversation.loop import Handler, Turn
 from llm_explainer.core.findings import TriedEdit
-from llm_explainer.explainers.edits.changes import MAX_CHARACTERS
+from llm_explainer.core.records import first_problem
 from llm_explainer.explainers.schemes import edit_tool, mask_tool
 from llm_explainer.explainers.schemes.context import StepContext
 from llm_explainer.explainers.schemes.edit_grammar import EditGrammar, strongest_places
@@ -98,9 +98,10 @@ class _Round:
         try:
             stated = edit_tool.StatedEdit.model_validate(entry)
             stated.model_dump_json()  # half of a surrogate pair could be neither stored nor classified
-        except (ValidationError, ValueError):
-            limits = f"1 to {edit_tool.MAX_CHANGES} changes of up to {MAX_CHARACTERS} characters"
-            return self._refuse("malformed_json", f"it needs an outcome to expect, and {limits}")
+        except ValidationError as error:
+            return self._refuse("malformed_edit", first_problem(error))
+        except ValueError:
+            return self._refuse("malformed_edit", "it holds half of a character")
         trial = edit_tool.try_edit(context, stated)
         context.junk_filter = trial.junk_filter
         if trial.edit or trial.fault in ("junk_edit", "too_large"):  # these are no slips, and take their turn
