@@ -10,8 +10,9 @@ from statistics import mean
 from tempfile import TemporaryDirectory
 
 import llm_explainer
-from benchmark.common import read_rows, read_texts, timed
+from benchmark.common import own_server, read_rows, read_texts, timed, with_margin
 from benchmark.planting import KINDS, as_classifier, best_f1, cases, digest, f1_scores, fit_bag_of_words, sentences
+from llm_explainer import compare
 
 FOUND = 0.85  # the F1 at which a rule counts as found
 TOP_WORDS, LEAST_COUNTS = 15, (1, 2, 3)
@@ -279,4 +280,15 @@ def measure_audit_scale(work, texts):
         {"texts": size["texts"], "calls": size["calls"], "audit, s": f"{size['seconds']:.1f}"}
         | {"classifying once, s": f"{size['once']:.1f}", "beyond that, s": f"{rest:.1f}", "ratio": rest / beyond[0]}
         for size, rest in zip(sizes, beyond, strict=True)
+    ]
+
+
+def measure_suite(work, *, llm="embedded", base_url=""):
+    """The shipped audit scheme on the package's planted rules, beside code alone."""
+    comparison = compare(None, work.folder / "audits", methods=["audit"], llm=llm, **own_server(base_url, 128_000))
+    yield [
+        {"who proposes": name}
+        | {measure: with_margin(figure.value) for measure, figure in standing.measures.items()}
+        | {f"{measure}, paired": with_margin(figure.difference) for measure, figure in standing.measures.items()}
+        for name, standing in ((llm, comparison.standings[0]), ("code alone", comparison.floor))
     ]

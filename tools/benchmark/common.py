@@ -38,6 +38,10 @@ def free_llm(server):
     return {"llm": "mock", "base_url": server.url, "price": 0, "context": 100_000}
 
 
+def own_server(base_url, context=8192):
+    return {"base_url": base_url, "price": 0, "context": context, "timeout": 3600} if base_url else {}
+
+
 def faithfulness_of(values, text, model, **options):
     """Score a given explanation of label 1, by having the mock state it as its own in the paper's protocol."""
     with MockOpenAI(keep_requests=False) as server:
@@ -56,6 +60,11 @@ def mean_with_margin(values):
     """The mean, and half the width of its 95% t-interval."""
     margin = f" ± {stats.sem(values) * stats.t.ppf(0.975, len(values) - 1):.3f}" if len(values) > 1 else ""
     return f"{np.mean(values):z.3f}{margin}"
+
+
+def with_margin(interval):
+    mean, low, high, _ = interval
+    return None if mean is None else f"{mean:z.2f}" + ("" if low is None else f" ± {(high - low) / 2:.2f}")
 
 
 def with_margins(rows):

@@ -9,7 +9,7 @@ from string import ascii_lowercase
 import scripted_llms
 from mock_openai import MockOpenAI, edit, editing
 
-from benchmark.common import free_llm, mean_with_margin, read_rows, read_texts, timed
+from benchmark.common import free_llm, mean_with_margin, own_server, read_rows, read_texts, timed, with_margin
 from llm_explainer import ExplainerError, Run, compare, explain, load_classifier
 from llm_explainer.core.example import TextInput
 
@@ -28,10 +28,6 @@ def ids_of(rows, half):
     """The first half is for tuning."""
     ids = sorted({row["id"] for row in rows})
     return ids[: len(ids) // 2] if half == "dev" else ids[len(ids) // 2 :]
-
-
-def own_server(base_url):
-    return {"base_url": base_url, "price": 0, "context": 8192, "timeout": 3600} if base_url else {}
 
 
 def flipped_by_people(classifier, rows, half, count):
@@ -70,11 +66,6 @@ def explained(reviews, folder, classifier, scheme, options):
         "above the floor": comparison.floor.difference.negated(),
         "s": seconds,
     }
-
-
-def with_margin(interval):
-    mean, low, high, _ = interval
-    return None if mean is None else f"{mean:z.2f}" + ("" if low is None else f" ± {(high - low) / 2:.2f}")
 
 
 def row_of(name, reviews, results, figures):
