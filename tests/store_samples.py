@@ -19,7 +19,7 @@ TEXTS = ["A good random trial.", "A review of trials, none of them good or rando
 METHODS = ["grounded", "shap"]
 REVIEW = "The plot is thin and the jokes fall flat, but the acting is wonderful and the music is lovely."
 CASSETTES = {  # with the default classifier, which has gradients and a mask token
-    "search": (REVIEW, ["grounded", "rank-search", "shap", "ig", "occlusion", "lime", "attention", "random"]),
+    "search": (REVIEW, ["grounded", "code-edits", "rank-search", "shap", "ig", "occlusion", "lime", "attention", "random"]),
     "paper": ("A clever idea, ruined.", ["paper-token", "paper-index", "given-shap", "whole-words", "llm-partition"]),
 }
 
@@ -64,7 +64,7 @@ def main():
     (folder := Path(__file__).parent.parent / "tests/stored" / parser.parse_args().name).mkdir(parents=True)
     with MockOpenAI() as server:
         llm = {"llm": "mock", "base_url": server.url, "price": "1,2", "context": 32_000}
-        expected = store_texts(folder, llm) | store_audit(folder, llm)
+        expected = store_texts(folder, llm | {"junk_filter": "none"}) | store_audit(folder, llm)
     (folder / "expected.json").write_text(json.dumps(expected | store_icu(folder)) + "\n")
     for helper in [*folder.glob("*/*.lock"), *folder.glob("*/*.sqlite-*")]:
         helper.unlink()
