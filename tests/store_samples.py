@@ -19,7 +19,10 @@ TEXTS = ["A good random trial.", "A review of trials, none of them good or rando
 METHODS = ["grounded", "shap"]
 REVIEW = "The plot is thin and the jokes fall flat, but the acting is wonderful and the music is lovely."
 CASSETTES = {  # with the default classifier, which has gradients and a mask token
-    "search": (REVIEW, ["grounded", "code-edits", "rank-search", "shap", "ig", "occlusion", "lime", "attention", "random"]),
+    "search": (
+        REVIEW,
+        ["grounded", "code-edits", "rank-search", "shap", "ig", "occlusion", "lime", "attention", "random"],
+    ),
     "paper": ("A clever idea, ruined.", ["paper-token", "paper-index", "given-shap", "whole-words", "llm-partition"]),
 }
 

@@ -88,6 +88,8 @@ def test_the_llm_sees_every_round_and_cannot_take_a_prediction_back(grounded, se
         (edit("Good food", "Not good food"), "Not good food, good wine and a good view.", 1),
         (edit("view", "x_x'awful'awful"), "Good food, good wine and a good x_x'awful'awful.", 4),
         (edit(".", "!" * 40), f"Good food, good wine and a good view{'!' * 40}", 3),
+        (edit(",", " and"), "Good food and good wine and a good view.", 1),
+        (edit("wine ", " beer "), "Good food, good beer and a good view.", 1),
         (edit(".", "!"), "Good food, good wine and a good view!", 1),
         (edit("Good food", "GOOD FOOD"), "GOOD FOOD, good wine and a good view.", 2),
     ],
@@ -95,6 +97,14 @@ def test_the_llm_sees_every_round_and_cannot_take_a_prediction_back(grounded, se
 def test_an_edit_changes_the_places_that_it_names(grounded, stated, text, words):
     (tried,) = grounded([stated], text="Good food, good wine and a good view.").findings.edits.tried
     assert (tried.text, tried.words) == (text, words)
+
+
+def test_words_that_punctuation_joined_do_not_fuse(grounded):
+    stated = [edit("Still-", "Still "), edit("-", " "), edit("-good", " bad")]
+    assert [each.text for each in grounded(stated, text="Still-good").findings.edits.tried] == [
+        "Still good",
+        "Still bad",
+    ]
 
 
 def test_an_edit_of_a_pair_and_of_a_long_text(grounded):

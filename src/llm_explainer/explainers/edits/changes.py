@@ -51,7 +51,9 @@ def locate(span_index: SpanIndex, replacements: Sequence[Replacement]) -> tuple[
         if replacement.occurrence > len(found):
             raise Refused("invented_quote", f"the last occurrence for change {number} is number {len(found)}")
         chosen = [found[replacement.occurrence - 1]] if replacement.occurrence else found
-        changes += [_trimmed(span, replacement.new.strip()) for span in chosen if span.text != replacement.new.strip()]
+        for span in chosen:
+            new = _spaced(replacement.new, span_index.example.source.segments[span.segment], span)
+            changes += [_trimmed(span, new)] if new != span.text else []
     return in_order(changes)
 
 
@@ -63,6 +65,12 @@ def in_order(changes: Sequence[Change]) -> tuple[Change, ...]:
         if first.segment == second.segment and (second.start < first.end or first.start == second.end):
             raise Refused("overlapping_changes", "two of its changes overlap")
     return tuple(ordered)
+
+
+def _spaced(new: str, text: str, span: Span) -> str:
+    """A space at either end of the new words stays only where the text has none already."""
+    new = new if text[span.start - 1 : span.start].strip() else new.lstrip()
+    return new if text[span.end : span.end + 1].strip() else new.rstrip()
 
 
 def _trimmed(span: Span, new: str) -> Change:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from llm_explainer.inference.surprisal import SurprisalModel
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
-_ALLOWANCE, _PER_WORD, _PER_BREAK = 15.0, 2.0, 2.0  # set to let through about 97% of the edits that people wrote
+_ALLOWANCE, _PER_WORD, _PER_BREAK = 15.0, 2.0, 2.0  # set to let through about 96% of the edits that people wrote
 _CONTEXT = 120  # characters on each side of a change
 _loading = Lock()
 
