@@ -29,6 +29,10 @@ def follow(root, pytester, cli, server, monkeypatch):
         for language, block in re.findall(r"```(\w+)\n(.*?)```", (root / "docs" / page).read_text(), re.S):
             if language == "text":
                 Path("criteria.txt").write_text(block)
+            elif language == "diff":  # lines that are added before one that is there
+                name, *added, there = block.splitlines(keepends=True)
+                before, after = (edited := Path(name[4:-1])).read_text().split(there[1:])
+                edited.write_text("".join([before, *(line[1:] for line in (*added, there)), after]))
             elif file := re.match(r"# (\w+\.(?:py|toml))\n", block):
                 Path(file[1]).write_text(block)
             elif language == "python":
@@ -60,7 +64,7 @@ def test_the_reviewer(follow, planted, server):
 def test_the_prompt_engineer(follow, planted):
     shutil.copytree(planted, "my-classifier")
     Path("texts.csv").write_text("text\ngood film\nbad plot but good acting\n")
-    assert "+Look for negations first." in follow("guides/prompt-engineer.md")[1]
+    assert "+This classifier is hard to flip" in follow("guides/prompt-engineer.md")[1]
 
 
 def test_the_audit(follow, tmp_path_factory, monkeypatch):

@@ -62,7 +62,7 @@ def with_planted_word(path, share):
 
 
 def find_planted_word(folder, texts):
-    methods = ["rank-search", "grounded"]
+    methods = ["rank-search", "grounded@1"]
     done = run(texts, folder / "run", folder / "model", methods, score=False, cache_dir=folder / "cache")
     hits = dict.fromkeys(methods, 0)
     for _, result in done.results():

@@ -16,7 +16,7 @@ from benchmark.common import faithfulness_of, free_llm, read_texts, timed
 from benchmark.process import peak_megabytes, run_command, serving
 from llm_explainer import explain
 
-METHODS = ["rank-search", "shap", "ig", "occlusion", "lime", "attention", "random", "grounded", "paper-token"]
+METHODS = ["rank-search", "shap", "ig", "occlusion", "lime", "attention", "random", "grounded@1", "paper-token"]
 WARM_UP = "Cold soup, and a waiter who could not have cared less about us, or about anyone else in the room."
 
 
@@ -72,7 +72,7 @@ def megabytes_while_explaining(model, texts, count):
         for number, method in zip(range(count), cycle(METHODS)):
             text = " ".join(generator.choice(texts).split()[: generator.randint(5, 30)])
             # Every fiftieth explanation talks to the embedded LLM.
-            method, llm = (method, free_llm(server)) if number % 50 else ("grounded", {})
+            method, llm = (method, free_llm(server)) if number % 50 else ("grounded@1", {})
             explain(text, model, method, max_calls=60, cache_dir=cache, **llm)
             if (number + 1) % max(1, count // 10) == 0:
                 pages = int(Path("/proc/self/statm").read_text().split()[1])
@@ -122,5 +122,5 @@ def measure_compatible(work, llm, base_url, *, context=8192):
         outcome = {"missing scores": result.signs.missing, "gap": result.faithfulness.masking.gap}
         return {"scheme": f"`{scheme}`", "units": len(result.units), **talk, **outcome}
 
-    texts = {"grounded": "The plot is thin, but the acting is wonderful.", "paper-token": "A dull script"}
+    texts = {"grounded@1": "The plot is thin, but the acting is wonderful.", "paper-token": "A dull script"}
     yield [work.piece(scheme, converse, scheme, text) for scheme, text in texts.items()]
