@@ -64,7 +64,7 @@ def test_the_reviewer(follow, planted, server):
 def test_the_prompt_engineer(follow, planted):
     shutil.copytree(planted, "my-classifier")
     Path("texts.csv").write_text("text\ngood film\nbad plot but good acting\n")
-    assert "+This classifier is hard to flip" in follow("guides/prompt-engineer.md")[1]
+    assert "+Every edit must keep the meaning" in follow("guides/prompt-engineer.md")[1]
 
 
 def test_the_audit(follow, tmp_path_factory, monkeypatch):

@@ -118,12 +118,12 @@ def measure_natural_edits(
     yield f"The paired difference in `edits` from code's is {with_margin(found['above the floor'])}."
 
 
-def standings_table(comparison):
+def standings_table(comparison, paired=("edits", "foresight")):
     return [
         {
             "who edits": each.name,
             **{name: with_margin(each.measures[name].value) for name in MEASURES},
-            **{f"{name}, paired": with_margin(each.measures[name].difference) for name in ("edits", "foresight")},
+            **{f"{name}, paired": with_margin(each.measures[name].difference) for name in paired},
         }
         for each in (*comparison.standings, comparison.floor)
     ]
@@ -153,7 +153,7 @@ def measure_prompt_edit(work, model, texts, scheme, *, llm="embedded", base_url=
     """What an edit to the prompts of `grounded` changes. SCHEME is the edited copy's folder."""
     options = {"llm": llm, "score": False, "concurrency": 1, **own_server(base_url)}
     comparison = compare(read_texts(texts)[:count], work.folder / "run", model, ["grounded", scheme], **options)
-    yield standings_table(comparison)
+    yield standings_table(comparison, MEASURES)
     edited = comparison.standings[1]
     yield f"On {edited.difference.n} texts. The edit:\n\n```diff\n{edited.prompt_diff}\n```"
 
