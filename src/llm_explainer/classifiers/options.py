@@ -1,13 +1,16 @@
 """How a classifier is loaded and served."""
 
-from llm_explainer.core.example import Precision
+from llm_explainer.core.example import Output, Precision
 from llm_explainer.core.options import DeviceOptions, Options, comma_list, option
 
 
 class ClassifierOptions(DeviceOptions):
     heading = "classifier"
     precision: Precision | None = option(None, "default: fp32; the others are faster but noisier")
-    labels: tuple[str, ...] | None = option(None, "names for the columns that a function returns", "A,B", comma_list)
+    labels: tuple[str, ...] | None = option(
+        None, "names for the classifier's columns, or a zero-shot model's candidates", "A,B", comma_list
+    )
+    output: Output | None = option(None, "what the classifier answers with (default: found out, or a probability)")
     multi_label: bool | None = option(None, "whether a text can have several labels, or none (default: found out)")
 
 

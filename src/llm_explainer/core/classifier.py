@@ -71,8 +71,11 @@ def masks_from(index_lists: Sequence[Iterable[int]], size: int) -> Masks:
 
 
 def log_odds(info: ClassifierInfo, logits: Floats, target: int) -> Floats:
-    """logit(probability of the target), without passing through a probability that may round to 1."""
-    if info.activation == "sigmoid":
+    """logit(probability of the target), without passing through a probability that may round to 1.
+
+    An output that is no probability has no log-odds, and stands for them itself.
+    """
+    if info.activation != "softmax":
         return logits[..., target]
     rivals: Floats = np.logaddexp.reduce(np.delete(logits, target, axis=-1), axis=-1)
     own = logits[..., target]
@@ -93,11 +96,18 @@ def log_odds_slope(info: ClassifierInfo, logits: Floats, target: int) -> Floats:
 
 
 def probability(info: ClassifierInfo, logits: Floats, target: int) -> Floats:
-    return np.exp(-np.logaddexp(0, -log_odds(info, logits, target)))
+    """Or the output itself, if that is no probability."""
+    return from_log_odds(info, log_odds(info, logits, target))
+
+
+def from_log_odds(info: ClassifierInfo, odds: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -odds)) if info.gives_probabilities else odds
 
 
 def chooses(info: ClassifierInfo, logits: Floats, target: int) -> Masks:
-    """Whether the classifier decides for the target."""
+    """Whether the classifier decides for the target. Without a threshold, a value has no decision to lose."""
+    if info.activation == "identity":
+        return np.ones(logits.shape[:-1], dtype=bool)
     chosen = logits[..., target] >= 0 if info.activation == "sigmoid" else logits.argmax(axis=-1) == target
     return np.asarray(chosen)
 

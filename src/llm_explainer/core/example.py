@@ -8,6 +8,7 @@ from llm_explainer.core.errors import InputError
 from llm_explainer.core.records import Record
 
 UnitKind = Literal["token", "word", "sentence"]
+Output = Literal["probability", "value", "margin", "label"]
 Removal = Literal["mask", "delete", "substitute"]
 Precision = Literal["fp32", "bf16", "fp16"]
 Ability = Literal["gradients", "attention", "relevance"]
@@ -26,9 +27,15 @@ def check_unit_count(count: int, unit: UnitKind) -> None:
 
 
 class ClassifierInfo(Record):
+    """`activation` says what becomes of the logits. Softmax and sigmoid make probabilities of them. The other two
+    leave them in their own units: under argmax the highest one wins, and under identity each stands for itself.
+    """
+
     name: str
     labels: tuple[str, ...] = Field(min_length=1)
-    activation: Literal["softmax", "sigmoid"]
+    activation: Literal["softmax", "sigmoid", "argmax", "identity"]
+    # A margin has a column for each label. So has a bare label, which is 1 for the answer and 0 for the others.
+    output: Output = Field("probability", exclude_if=lambda output: output == "probability")
     log_probabilities: bool = False  # whether the logits are the logarithms of probabilities that a function gave
     mask_token: str | None = None
     substitutes: bool = False  # whether a unit gives way to another value, as in a table, instead of to nothing
@@ -36,6 +43,15 @@ class ClassifierInfo(Record):
     fingerprint: str | None = None  # of the weights, the tokenizer and the labels
     device: str | None = None
     precision: Precision | None = None
+
+    @property
+    def has_rivals(self) -> bool:
+        """Whether exactly one of the labels is decided for."""
+        return self.activation in ("softmax", "argmax")
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return self.output == "probability"
 
     @property
     def removals(self) -> tuple[Removal, ...]:
