@@ -5,19 +5,18 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial, reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, Protocol
 
 from llm_explainer.classifiers.counted import Counted
 from llm_explainer.classifiers.function import FunctionClassifier, Predict
+from llm_explainer.classifiers.neural import loading as neural
 from llm_explainer.classifiers.options import ClassifierOptions
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.errors import ClassifierError, InputError, first_line
-from llm_explainer.core.example import Precision
 from llm_explainer.core.options import Settings
 from llm_explainer.core.progress import ProgressOptions
-from llm_explainer.inference.pretrained import folder_state
 
 DEFAULT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _IMPORT_PATH = re.compile(r"([\w.]+):([\w.]+)")
@@ -40,7 +39,7 @@ def load_classifier(model: Model = DEFAULT_MODEL, **options: Any) -> Classifier:
     if options.get("labels") is not None:  # such as the numbers in an estimator's `classes_`
         options["labels"] = [str(label) for label in options["labels"]]
     chosen = Settings([ClassifierOptions], options)[ClassifierOptions]
-    device, precision, labels = chosen.device, chosen.precision, chosen.labels
+    precision, labels = chosen.precision, chosen.labels
     found: Any = os.fspath(model) if isinstance(model, os.PathLike) else model
     name = found if isinstance(found, str) else getattr(found, "__qualname__", type(found).__name__)
     if isinstance(found, str) and (path := _IMPORT_PATH.fullmatch(found)) and not Path(found).is_dir():
@@ -49,11 +48,9 @@ def load_classifier(model: Model = DEFAULT_MODEL, **options: Any) -> Classifier:
     if isinstance(found, Classifier):
         classifier = found
     elif isinstance(found, str):
-        classifier = _from_name(found, device, precision or "fp32", chosen.multi_label)
-    elif _is_pipeline(found):
-        from llm_explainer.classifiers.neural.pipeline import from_pipeline
-
-        classifier = from_pipeline(found, device, precision or "fp32", chosen.multi_label)
+        classifier = _from_name(found, chosen)
+    elif neural.is_neural(found):
+        classifier = neural.from_object(found, chosen)
     else:
         classifier, labels = _from_function(found, name, labels, chosen.multi_label), None
     if labels is not None:
@@ -82,11 +79,6 @@ def is_address(model: object) -> bool:
     return isinstance(model, str) and model.lower().startswith(("http://", "https://"))
 
 
-def _is_pipeline(found: object) -> bool:
-    """Told without importing transformers. A user's own wrapper of a model and a tokenizer is a function."""
-    return any(kind.__module__ == "transformers.pipelines.base" for kind in type(found).__mro__)
-
-
 def _from_function(found: Any, name: str, labels: Sequence[str] | None, multi_label: bool | None) -> Classifier:
     predict = getattr(found, "predict_proba", found)
     if not callable(predict) or hasattr(predict, "save_pretrained"):
@@ -97,26 +89,12 @@ def _from_function(found: Any, name: str, labels: Sequence[str] | None, multi_la
     return FunctionClassifier(predict, name, labels, multi_label)
 
 
-def _from_name(name: str, device: str | None, precision: Precision, multi_label: bool | None) -> Classifier:
+def _from_name(name: str, options: ClassifierOptions) -> Classifier:
     if is_address(name):
         from llm_explainer.classifiers.http.client import RemoteClassifier
 
         return RemoteClassifier(name)
-    if name.startswith((".", "/", "~")) and not Path(name).is_dir():
-        raise InputError(f"there is no model folder {name}")
-    return _from_checkpoint(name, device, precision, multi_label, folder_state(name))
-
-
-@lru_cache(maxsize=2)
-def _from_checkpoint(
-    name: str, device: str | None, precision: Precision, multi_label: bool | None, _state: str | None
-) -> Classifier:
-    from llm_explainer.classifiers.neural.checkpoint import declared_multi_label, open_checkpoint
-    from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
-
-    model, tokenizer = open_checkpoint(name)
-    multi_label = declared_multi_label(name, model.config, multi_label)
-    return HuggingFaceClassifier(name, model, tokenizer, device, precision, multi_label)
+    return neural.from_name(name, options)
 
 
 def _import(module: str, attribute: str) -> Any:
