@@ -246,29 +246,18 @@ def test_a_wrapper_that_holds_a_model_and_a_tokenizer_is_called():
     assert probability(tiny.TEXT, Wrapper()) == pytest.approx(tiny.sentiment([tiny.TEXT])[0][1])
 
 
-@pytest.mark.parametrize("task", ["zero-shot-classification", "fill-mask"])
-def test_a_pipeline_for_another_task_is_refused(saved, task):
-    folder = saved(num_labels=3) if task != "fill-mask" else saved()
-    with pytest.raises(InputError, match=r"cannot explain a \w+Pipeline, only a text-classification .* a function"):
-        explain("good", hf.pipeline(task, folder), "random")
-
-
 @pytest.mark.parametrize("outputs", [1, 3])
-def test_a_regression_head_is_refused(saved, outputs):
+def test_a_pipeline_can_read_a_regression_head_as_logits(saved, outputs):
     folder = saved(num_labels=outputs, problem_type="regression")
-    for model in (folder, hf.pipeline("text-classification", folder)):
-        with pytest.raises(InputError, match="is a regression model"):
-            load_classifier(model)
     declared = hf.pipeline("text-classification", folder, function_to_apply="sigmoid")
     assert probability(tiny.TEXT, declared) == pytest.approx(
         own_scores(declared, tiny.TEXT)[f"LABEL_{int(outputs > 1)}"], abs=1e-5
     )
 
 
-@pytest.mark.parametrize(("function", "outputs"), [("none", 1), ("none", 2), ("softmax", 1)])
-def test_a_pipeline_that_gives_no_probability_is_refused(function, outputs):
-    with pytest.raises(InputError, match=f'no probability with function_to_apply="{function}"'):
-        load_classifier(pipeline_of(function_to_apply=function, config={"num_labels": outputs}))
+def test_a_softmax_over_one_logit_is_refused():
+    with pytest.raises(InputError, match='no probability with function_to_apply="softmax"'):
+        load_classifier(pipeline_of(function_to_apply="softmax", config={"num_labels": 1}))
 
 
 def test_multi_label_can_be_declared_where_the_model_does_not_say(saved):
@@ -286,11 +275,11 @@ def test_multi_label_can_be_declared_where_the_model_does_not_say(saved):
 
 def test_a_folder_saved_by_a_subclass_is_refused_and_the_advice_works(tmp_path):
     folder = tiny.save_classifier(tmp_path, kind=MeanPooled)
-    with pytest.raises(ClassifierError, match=r"saved by MeanPooled.* pass transformers.pipeline\("):
+    with pytest.raises(ClassifierError, match=r"saved by MeanPooled.* pass the pair \(model, tokenizer\)"):
         load_classifier(folder)
     model, tokenizer = MeanPooled.from_pretrained(folder), hf.AutoTokenizer.from_pretrained(folder)
     pipeline = hf.pipeline("text-classification", model=model, tokenizer=tokenizer)
-    for result in explain_each(tiny.TEXT, pipeline, ["ig", "attention", "occlusion"], target=1, score=False):
+    for result in explain_each(tiny.TEXT, (model, tokenizer), ["ig", "attention", "occlusion"], target=1, score=False):
         assert result.probability == pytest.approx(own_scores(pipeline, tiny.TEXT)["LABEL_1"], abs=1e-5)
 
 
@@ -342,8 +331,8 @@ def test_an_adapter_whose_answers_change_with_each_load_is_refused(saved, monkey
     """The same rule where peft is not installed: transformers reports nothing missing once it has added an adapter."""
     load = checkpoint._load
 
-    def with_random_head(name):
-        model, report = load(name)
+    def with_random_head(*arguments):
+        model, report = load(*arguments)
         model.peft_config, model.classifier = {}, torch.nn.Linear(16, 2)
         return model, report
 

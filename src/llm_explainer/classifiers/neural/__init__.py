@@ -1,1 +1,1 @@
-"""Hugging Face sequence classifiers in this process."""
+"""Neural classifiers in this process: those of Hugging Face's libraries, and the user's own."""

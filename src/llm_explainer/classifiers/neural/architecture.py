@@ -45,6 +45,16 @@ def is_stock(model: Any) -> bool:
     )
 
 
+def has_plain_weights(model: Any) -> bool:
+    """A model that is exported, compiled, quantised or spread over devices cannot be run in our way."""
+    if not isinstance(model, torch.nn.Module):
+        return False
+    return not any(
+        getattr(part, "is_quantized", False) or "forward" in vars(part) or "quantized" in type(part).__module__
+        for part in model.modules()
+    )
+
+
 def _is_library_hook(hook: Any) -> bool:
     return getattr(getattr(hook, "func", hook), "__module__", "").partition(".")[0] in ("transformers", "llm_explainer")
 

@@ -17,6 +17,8 @@ def attention_read(model: Any, run: Callable[[], Tensor], length: int) -> Tensor
     says which, whatever the architecture.
     """
     logits, output = _with_attentions(model, run)
+    if output["last_hidden_state"].shape[1] > length:  # virtual tokens have moved the text's positions
+        raise _no_attention()
     weights = _last_layer(output, length)
     direction = torch.ones_like(logits).cumsum(dim=1)
     (gradient,) = torch.autograd.grad(logits, output["last_hidden_state"], direction, allow_unused=True)
@@ -31,9 +33,11 @@ def attention_read(model: Any, run: Callable[[], Tensor], length: int) -> Tensor
 def _with_attentions(model: Any, run: Callable[[], Tensor]) -> tuple[Tensor, Any]:
     """Hooks ask the transformer under the head, since a user's own `forward` need not pass attention on."""
     nested = [module for module in model.modules() if isinstance(module, PreTrainedModel)]
-    if len(nested) < 2:
+    if nested and (nested[0] is model or nested[0].base_model is not nested[0]):  # that one holds the head
+        nested = nested[1:]
+    if not nested:
         raise _no_attention()
-    body, outputs = nested[1], []
+    body, outputs = nested[0], []
     usual = body.config._attn_implementation
     body.set_attn_implementation("eager")
     try:

@@ -1,11 +1,11 @@
-"""A transformers pipeline called as a function of strings, for when its own code decides what it answers."""
+"""A neural model or its pipeline called as a function of strings, for when its own code decides what it answers."""
 
 import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from llm_explainer.classifiers.function import FunctionClassifier
+from llm_explainer.classifiers.function import FunctionClassifier, Predict
 from llm_explainer.classifiers.neural.checkpoint import label_names
 from llm_explainer.classifiers.neural.markers import check_has_units, markers_of, segment_around
 from llm_explainer.classifiers.segmentation import Range
@@ -20,15 +20,15 @@ def function_to_apply(pipeline: Any) -> str | None:
 
 
 class PipelineCall:
-    """From texts to rows of probabilities, in the order of `labels`."""
+    """From texts to rows of probabilities, or of `values`, in the order of `labels`."""
 
-    def __init__(self, pipeline: Any) -> None:
-        self.pipeline = pipeline
+    def __init__(self, pipeline: Any, values: bool) -> None:
+        self.pipeline, self.values = pipeline, values
         self.turn: AbstractContextManager[Any] = nullcontext()  # for a model that others run too
         self._options: dict[str, Any] = {"top_k": None}
         config = pipeline.model.config
         self._names = [str(config.id2label[number]) for number in range(config.num_labels)]
-        self.labels = label_names(config)
+        self.labels = label_names(config, values)
         by_sigmoid = config.problem_type == "multi_label_classification" or function_to_apply(pipeline) == "sigmoid"
         self._one_score_is_enough = config.num_labels == 1 or (config.num_labels == 2 and not by_sigmoid)
 
@@ -43,6 +43,9 @@ class PipelineCall:
         if len(usual) > 1 and usual.keys() != set(self._names):
             self._names = sorted(usual)
             self.labels = tuple(self._names)
+
+    def as_black_box(self, name: str, multi_label: bool | None) -> "BlackBox":
+        return BlackBox(self, self.pipeline.tokenizer, name, self.labels, multi_label, self.values)
 
     def __call__(self, texts: Sequence[str | tuple[str, ...]], **settings: Any) -> list[list[float]]:
         return [self._row(self._scores(text, **settings)) for text in texts]
@@ -59,7 +62,7 @@ class PipelineCall:
         return {str(entry["label"]): float(entry["score"]) for entry in entries}
 
     def _row(self, scores: dict[str, float]) -> list[float]:
-        if len(scores) == 1 and self._one_score_is_enough and scores.keys() <= set(self._names):
+        if len(scores) == 1 and not self.values and self._one_score_is_enough and scores.keys() <= set(self._names):
             ((name, score),) = scores.items()
             return [1 - score, score] if name == self._names[-1] else [score, 1 - score]
         if scores.keys() != set(self._names):
@@ -67,12 +70,14 @@ class PipelineCall:
         return [scores[name] for name in self._names]
 
 
-class BlackBoxPipeline(FunctionClassifier):
+class BlackBox(FunctionClassifier):
     """Units are deleted from the string, as for any function, but the tokenizer's markers stay."""
 
-    def __init__(self, call: PipelineCall, name: str, multi_label: bool | None) -> None:
-        super().__init__(call, name, call.labels, multi_label)
-        markers = sorted(markers_of(call.pipeline.tokenizer).values(), key=lambda token: -len(token.content))
+    def __init__(
+        self, call: Predict, tokenizer: Any, name: str, labels: Sequence[str], multi_label: bool | None, values: bool
+    ) -> None:
+        super().__init__(call, name, labels, None if values else multi_label, "value" if values else "probability")
+        markers = sorted(markers_of(tokenizer).values(), key=lambda token: -len(token.content))
         patterns = [f"(?{'i' * token.normalized}:{re.escape(token.content)})" for token in markers]
         self._marker = re.compile("|".join(patterns) or "(?!)")
 

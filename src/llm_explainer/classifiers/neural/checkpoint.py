@@ -2,48 +2,65 @@
 
 import hashlib
 import re
+from functools import partial
 from typing import Any
 
 import torch
 import transformers
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, PreTrainedConfig
 
+from llm_explainer.classifiers import unsupported
+from llm_explainer.classifiers.neural.adapter import Adapter, find_adapter
 from llm_explainer.classifiers.neural.architecture import keep_sparse_attention, token_limit, vocabulary_size
 from llm_explainer.classifiers.neural.tokenisation import Reading
-from llm_explainer.core.errors import ClassifierError, InputError
-from llm_explainer.core.example import ClassifierInfo, Precision
+from llm_explainer.core.errors import ClassifierError
+from llm_explainer.core.example import ClassifierInfo, Output, Precision
 from llm_explainer.inference.pretrained import loading
 
 # Published classifiers often still hold the heads that they were pretrained with.
 _LEFT_FROM_PRETRAINING = re.compile(r"(cls|config|pooler|sop_classifier|lm_\w+|vocab_\w+|\w*predictions)\b")
-_PASS_THE_OBJECT = (
-    'load it yourself and pass transformers.pipeline("text-classification", model=model, tokenizer=tokenizer), '
-    "in Python or as --model module:name"
-)
+_PASS_THE_OBJECT = "load it yourself and pass the pair (model, tokenizer), in Python or as --model module:name"
+
+
+def is_saved_classifier(name: str) -> bool:
+    saved = PreTrainedConfig.get_config_dict(name)[0].get("architectures") or ()
+    return any(kind.endswith("ForSequenceClassification") for kind in saved)
 
 
 def open_checkpoint(name: str) -> tuple[Any, Any]:
     """The model, in fp32 however it was saved, and its tokenizer."""
     with loading(name, ClassifierError), torch.random.fork_rng(devices=[]):
-        _check_no_own_code(name, PreTrainedConfig.get_config_dict(name)[0])
-        model, report = _load(name)
+        config, adapter = PreTrainedConfig.get_config_dict(name)[0], find_adapter(name)
+        if adapter:
+            _check_no_own_code(adapter.base, PreTrainedConfig.get_config_dict(adapter.base)[0])
+        else:
+            for saved in config.get("architectures") or ():
+                unsupported.check_kind(name, saved)
+        _check_no_own_code(name, config)
+        # The random head that an adapter replaces stays among the weights, and so in the fingerprint.
+        torch.default_generator.manual_seed(0)
+        model, report = _load(name, adapter)
         if report["missing_keys"]:
             raise _untrained(name, f"{min(report['missing_keys'])} is not in the checkpoint")
         if hasattr(model, "peft_config"):
-            _check_adapter_has_head(name, model)
+            _check_adapter_has_head(name, model, adapter)
         else:
             _check_same_class(name, model, report["unexpected_keys"])
         try:
-            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            tokenizer = AutoTokenizer.from_pretrained(adapter.tokenizer if adapter else name, trust_remote_code=False)
         except (OSError, ValueError, TypeError) as error:
             raise _no_tokenizer(name) from error
     return model, tokenizer
 
 
-def _load(name: str) -> tuple[Any, dict[str, Any]]:
-    model, report = AutoModelForSequenceClassification.from_pretrained(
-        name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+def _load(name: str, adapter: Adapter | None) -> tuple[Any, dict[str, Any]]:
+    load = partial(
+        AutoModelForSequenceClassification.from_pretrained,
+        dtype=torch.float32,
+        output_loading_info=True,
+        trust_remote_code=False,
     )
+    model, report = adapter.loaded_by(load) if adapter else load(name)
     keep_sparse_attention(model)
     return model, report
 
@@ -63,10 +80,10 @@ def _check_same_class(name: str, model: Any, unused: set[str]) -> None:
         raise ClassifierError(f"{name} has weights that {loaded} would ignore ({min(own)}); {_PASS_THE_OBJECT}")
 
 
-def _check_adapter_has_head(name: str, model: Any) -> None:
+def _check_adapter_has_head(name: str, model: Any, adapter: Adapter | None) -> None:
     """With an adapter, transformers does not report what the base lacks. But random weights differ at each load."""
     ids = torch.tensor([[5, 6, 7, model.config.eos_token_id if model.config.is_encoder_decoder else 8]])
-    if not torch.allclose(model(input_ids=ids).logits, _load(name)[0](input_ids=ids).logits, atol=1e-6):
+    if not torch.allclose(model(input_ids=ids).logits, _load(name, adapter)[0](input_ids=ids).logits, atol=1e-6):
         raise _untrained(name, "neither the adapter nor its base model holds all of one")
 
 
@@ -103,35 +120,46 @@ def usual_reading(model: Any, tokenizer: Any) -> Reading:
     return Reading(limit=limit, window=limit)
 
 
-def declared_multi_label(name: str, config: Any, declared: bool | None) -> bool:
-    """What the model's `problem_type` says. The user's word counts only where it says nothing."""
-    if config.problem_type == "regression":
-        raise InputError(
-            f'{name} is a regression model (its problem_type is "regression"), and only a probability can be '
-            'explained; if its outputs are logits, pass a pipeline with function_to_apply="sigmoid" or "softmax"'
-        )
-    return bool(declared) if config.problem_type is None else config.problem_type == "multi_label_classification"
+def gives_values(config: Any, output: Output | None) -> bool:
+    """Whether the outputs stand for themselves, instead of being logits. The user's word counts first."""
+    return output == "value" if output else config.problem_type == "regression"
 
 
-def label_names(config: Any) -> tuple[str, ...]:
+def declared_multi_label(config: Any, declared: bool | None) -> bool:
+    """What the model's `problem_type` says. The user's word counts only where it says nothing of that."""
+    if config.problem_type in (None, "regression"):
+        return bool(declared)
+    return bool(config.problem_type == "multi_label_classification")
+
+
+def entailment_column(config: Any) -> int | None:
+    """Found as transformers' pipeline finds it."""
+    columns = config.label2id or {label: column for column, label in config.id2label.items()}
+    return next((int(column) for label, column in columns.items() if label.lower().startswith("entail")), None)
+
+
+def label_names(config: Any, values: bool = False) -> tuple[str, ...]:
     labels = tuple(str(config.id2label[number]) for number in range(config.num_labels))
+    if values:
+        return ("score",) if labels == ("LABEL_0",) else labels
     if len(labels) == 1:  # one logit z is read as the two logits (0, z)
         return ("negative", "positive") if labels == ("LABEL_0",) else (f"not {labels[0]}", labels[0])
     return labels
 
 
 def describe(
-    name: str, model: Any, tokenizer: Any, precision: Precision, multi_label: bool, reading: Reading
+    name: str, model: Any, tokenizer: Any, precision: Precision, multi_label: bool, reading: Reading, values: bool
 ) -> ClassifierInfo:
-    labels, multi_label = label_names(model.config), multi_label and model.config.num_labels > 1
+    labels, multi_label = label_names(model.config, values), multi_label and model.config.num_labels > 1
     mask_id = tokenizer.mask_token_id
     knows_mask = mask_id is not None and mask_id < vocabulary_size(model)
     return ClassifierInfo(
         name=name,
         labels=labels,
-        activation="sigmoid" if multi_label else "softmax",
+        activation="identity" if values else "sigmoid" if multi_label else "softmax",
+        output="value" if values else "probability",
         mask_token=str(tokenizer.mask_token) if knows_mask else None,
-        fingerprint=_fingerprint(model, tokenizer, reading, labels, multi_label),
+        fingerprint=_fingerprint(model, tokenizer, reading, labels, "value" if values else multi_label),
         device=model.device.type,
         precision=precision,
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from llm_explainer.classifiers.neural import architecture, checkpoint
 from llm_explainer.classifiers.neural.markers import check_has_units
-from llm_explainer.classifiers.neural.merging import Merger
+from llm_explainer.classifiers.neural.merging import Merger, Runner
 from llm_explainer.classifiers.neural.network import Network, Slope
 from llm_explainer.classifiers.neural.spacing import Remover, row_of
 from llm_explainer.classifiers.neural.tokenisation import Reading, Tokeniser
@@ -33,26 +33,28 @@ class HuggingFaceClassifier(Classifier):
         precision: Precision,
         multi_label: bool = False,
         reading: Reading | None = None,
+        *,
+        values: bool = False,
     ) -> None:
-        """Takes `model` over: it is moved, frozen and set to evaluation."""
+        """Takes `model` over: it is moved, frozen and set to evaluation. With `values`, its outputs are no logits."""
         checkpoint.check_tokenizer(name, model, tokenizer)
         with loading(name, ClassifierError):
             model = model.to(choose_device(device)).float()
         reading = reading or checkpoint.usual_reading(model, tokenizer)
-        self.info = checkpoint.describe(name, model, tokenizer, precision, multi_label, reading)
+        self.info = checkpoint.describe(name, model, tokenizer, precision, multi_label, reading, values)
         self.tokeniser = Tokeniser(tokenizer, reading)
         self._known_ids = architecture.vocabulary_size(model)
         self._unknown_tokens = {n: token for token, n in tokenizer.get_added_vocab().items() if n >= self._known_ids}
         samples = [row_of(self.tokeniser.whole(sample)) for sample in _SAMPLES]
         uses_type_ids = "token_type_ids" in tokenizer.model_input_names
         with loading(name, ClassifierError):
-            self.network = Network(model, samples, precision, uses_type_ids=uses_type_ids)
+            self.network = Network(model, samples, precision, uses_type_ids=uses_type_ids, values=values)
             if self.network.has_gradients():  # attention needs them too, to see what the head reads
                 abilities = ("gradients", "attention", *(["relevance"] if self.network.has_relevance() else []))
                 self.info = self.info.model_copy(update={"abilities": abilities})
         if precision != "fp32" and self.network.forward is self.network.plain:
             raise InputError(f"{name} can run only in fp32")
-        self._runner: Network | Merger = self.network
+        self._runner: Runner = self.network
         pad_id = None if tokenizer.pad_token_id in self._unknown_tokens else tokenizer.pad_token_id
         self._baseline_ids = {"pad": pad_id, "mask": tokenizer.mask_token_id}
         # A model without special tokens still needs one to read when every unit is deleted.

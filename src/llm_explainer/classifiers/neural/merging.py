@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from threading import Event
+from typing import Protocol
 
 import numpy as np
 
@@ -13,6 +14,18 @@ from llm_explainer.core.classifier import Floats
 
 # Set by whoever no longer waits for the answer.
 abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
+
+
+class Runner(Protocol):
+    """What a classifier asks of its `Network`, or of what stands before that."""
+
+    def logits(self, rows: Sequence[Row]) -> Floats: ...
+
+    def blend(self, row: Row, keep: Floats, baseline_id: int | None, slope: Slope | None) -> tuple[Floats, Floats]: ...
+
+    def relevance(self, rows: Sequence[Row], baseline_id: int | None, slope: Slope) -> tuple[Floats, Floats]: ...
+
+    def attention(self, row: Row) -> Floats: ...
 
 
 class Merger:

@@ -33,9 +33,11 @@ _ON_OTHER_DEVICES = 8192
 
 
 class Network:
-    def __init__(self, model: Any, samples: Sequence[Row], precision: Precision, *, uses_type_ids: bool) -> None:
+    def __init__(
+        self, model: Any, samples: Sequence[Row], precision: Precision, *, uses_type_ids: bool, values: bool = False
+    ) -> None:
         """Each shortcut must give the plain answers on `samples` before it is used."""
-        self._model = model.eval().requires_grad_(False)
+        self._model, self._gives_values = model.eval().requires_grad_(False), values
         architecture.allow_unpadded_batches(model)
         self.plain = Plain(model, uses_type_ids)
         self.tokens_per_batch = _TOKENS_PER_BATCH.get(model.device.type, _ON_OTHER_DEVICES)
@@ -58,6 +60,11 @@ class Network:
         row = self._samples[0]
         keep = np.linspace(0.5, 1, row.shape[1])[None]
         return self._blend(run, row, keep, None, _every_label)
+
+    def plain_blend(self, row: Row, keep: Floats, baseline_id: int) -> tuple[Floats, Floats]:
+        """Like `blend` without shortcuts. The gradient is that of the logits' sum, weighted by 1, 2, 3 and so on."""
+        answers = self._blend(self.plain, row, keep, baseline_id, _every_label)
+        return answers[:, : -row.shape[1]], answers[:, -row.shape[1] :]
 
     def has_relevance(self) -> bool:
         """Whether the rules leave this model's values as they are, and catch all in it that is not linear."""
@@ -136,7 +143,7 @@ class Network:
     def _logits(self, run: Pass, rows: Sequence[Row]) -> Floats:
         with torch.inference_mode():
             groups = [self._tensor(np.stack(list(alike))) for _, alike in groupby(rows, key=lambda row: row.shape[1])]
-            return _floats(_two_sided(run(groups)))
+            return _floats(self._columns(run(groups)))
 
     def _blend(self, run: Pass, row: Row, keep: Floats, baseline_id: int | None, slope: Slope | None) -> Floats:
         """Each row's logits, and after them any gradient."""
@@ -144,7 +151,7 @@ class Network:
             group = self._tensor(row).repeat(len(keep), 1, 1)
             weights = self._tensor(keep.astype(np.float32)).requires_grad_(slope is not None)
             with self._blending(repeat((group[:, 0], weights)), baseline_id):
-                logits = _two_sided(run([group]))
+                logits = self._columns(run([group]))
             if slope is None:
                 return _floats(logits)
             direction = self._tensor(slope(_floats(logits), slice(None)).astype(np.float32))
@@ -175,7 +182,7 @@ class Network:
                     for group, blend in zip(groups, blends, strict=True):
                         with self._blending(repeat(blend), baseline_id):
                             logits.append(run([group]))
-            yield _two_sided(torch.cat(logits)), keeps
+            yield self._columns(torch.cat(logits)), keeps
 
     @contextmanager
     def _blending(self, blends: Iterator[tuple[torch.Tensor, torch.Tensor]], baseline_id: int | None) -> Iterator[None]:
@@ -197,6 +204,10 @@ class Network:
                 if isinstance(module, torch.nn.Embedding) and module.weight is table:
                     hooks.enter_context(module.register_forward_hook(blend))
             yield
+
+    def _columns(self, outputs: torch.Tensor) -> torch.Tensor:
+        """One logit z is read as the two logits (0, z). A value stands alone."""
+        return torch.nn.functional.pad(outputs, (1, 0)) if outputs.shape[1] == 1 and not self._gives_values else outputs
 
     def _tensor(self, array: NDArray[Any]) -> torch.Tensor:
         return torch.from_numpy(array).to(self._model.device)
@@ -224,10 +235,6 @@ def _aligned(keep: torch.Tensor, ids: torch.Tensor, embedded_ids: torch.Tensor) 
 
 def _every_label(logits: Floats, _part: slice) -> Floats:
     return np.ones_like(logits).cumsum(axis=1)
-
-
-def _two_sided(logits: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
 
 
 def _floats(tensor: torch.Tensor) -> Floats:

@@ -9,11 +9,15 @@ import numpy as np
 import torch
 from transformers import TextClassificationPipeline
 
+from llm_explainer.classifiers import unsupported
 from llm_explainer.classifiers.neural import architecture, checkpoint
-from llm_explainer.classifiers.neural.black_box import BlackBoxPipeline, PipelineCall, function_to_apply
+from llm_explainer.classifiers.neural.black_box import PipelineCall, function_to_apply
 from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
+from llm_explainer.classifiers.neural.passes import agree
 from llm_explainer.classifiers.neural.spacing import row_of
 from llm_explainer.classifiers.neural.tokenisation import Reading
+from llm_explainer.classifiers.neural.twin import SAMPLE, close
+from llm_explainer.classifiers.options import ClassifierOptions
 from llm_explainer.core.classifier import ALMOST_ZERO, Baseline, Classifier, Floats, Masks, probability
 from llm_explainer.core.errors import ClassifierError, InputError, first_line
 from llm_explainer.core.example import Example, Precision, Removal, TextInput
@@ -22,31 +26,36 @@ from llm_explainer.metering.meter import count_calls
 
 _STEPS = ("__call__", "_sanitize_parameters", "run_single", "preprocess", "forward", "_forward", "postprocess")
 _CALLS_TO_COMPARE = 2  # our answer, and the pipeline's
-_SAMPLE = TextInput(text="A small trial found that it was NOT bad, in 2 of 3 cases!")
+_SAMPLE = TextInput(text=SAMPLE)
 
 
-def from_pipeline(pipeline: Any, device: str | None, precision: Precision, declared: bool | None) -> Classifier:
-    """`declared` is whether the user calls it multi-label. The caller's pipeline is left as it is."""
+def from_pipeline(pipeline: Any, options: ClassifierOptions) -> Classifier:
+    """The caller's pipeline is left as it is."""
+    name = name_of(pipeline.model)
+    unsupported.check_kind(name, type(pipeline).__name__)
     if not isinstance(pipeline, TextClassificationPipeline):
         raise InputError(
-            f"cannot explain a {type(pipeline).__name__}, only a text-classification pipeline; "
+            f"cannot explain a {type(pipeline).__name__}, only a text-classification or zero-shot pipeline; "
             "pass a function that calls it and returns the probabilities of your labels for each text"
         )
-    name = getattr(pipeline.model, "name_or_path", None) or type(pipeline.model).__name__
-    _check_gives_probabilities(name, pipeline)
-    has_own_steps = _has_own_steps(pipeline)
-    # Whether the scores of an own `postprocess` sum to 1 is found as for any function.
-    multi_label = declared if has_own_steps else _is_multi_label(name, pipeline, declared)
     with loading(name, ClassifierError):
-        call = PipelineCall(_copy_of(pipeline))
-    if has_own_steps:
+        pipeline = copy_of(pipeline)
+    is_custom = has_own_steps(pipeline, TextClassificationPipeline)
+    values = _settle_output(name, pipeline, options, is_custom)
+    # Whether the scores of an own `postprocess` sum to 1 is found as for any function.
+    multi_label = options.multi_label
+    if not is_custom and not values:
+        multi_label = _is_multi_label(name, pipeline, multi_label)
+    with loading(name, ClassifierError):
+        call = PipelineCall(pipeline, values)
+    if is_custom:
         call.learn_own_steps()
-    elif _has_plain_weights(pipeline.model) and hasattr(pipeline.tokenizer, "backend_tokenizer"):
+    elif architecture.has_plain_weights(pipeline.model) and hasattr(pipeline.tokenizer, "backend_tokenizer"):
         with suppress(ClassifierError, NotImplementedError):  # such as a model that needs a marker in every text
-            classifier = PipelineClassifier(name, call, device, precision, bool(multi_label))
+            classifier = PipelineClassifier(name, call, options.device, options.precision or "fp32", bool(multi_label))
             if classifier.agrees_on_sample():
                 return classifier
-    return BlackBoxPipeline(call, name, multi_label)
+    return call.as_black_box(name, multi_label)
 
 
 class PipelineClassifier(HuggingFaceClassifier):
@@ -58,13 +67,15 @@ class PipelineClassifier(HuggingFaceClassifier):
         pipeline, is_stock = call.pipeline, architecture.is_stock(call.pipeline.model)
         device, reading = device or str(pipeline.device), _take_reading(name, pipeline)
         try:
-            super().__init__(name, pipeline.model, pipeline.tokenizer, device, precision, multi_label, reading)
+            super().__init__(
+                name, pipeline.model, pipeline.tokenizer, device, precision, multi_label, reading, values=call.values
+            )
         finally:
             pipeline.device = pipeline.model.device
         if not is_stock:  # a hash of the weights says nothing of the code, so a run knows it by its answers
             self.info = self.info.model_copy(update={"fingerprint": None})
         call.turn, self._hard_limit = self.network.lock, architecture.hard_limit(pipeline.model)
-        self._call, self._black_box = call, BlackBoxPipeline(call, name, self.info.activation == "sigmoid")
+        self._call, self._black_box = call, call.as_black_box(name, self.info.activation == "sigmoid")
         self._has_budget = False
 
     def for_budget(self, calls: int) -> Self:
@@ -94,6 +105,8 @@ class PipelineClassifier(HuggingFaceClassifier):
         if len(example.windows) > 1:  # no call of the pipeline reads several
             return self._fast_logits(example.source)
         own = np.array(self._own_answer(example))
+        if self._call.values:
+            return own
         rest = 1 - own if self.info.activation == "sigmoid" else np.ones_like(own)
         return np.asarray(np.log(np.where(own > 0, own, ALMOST_ZERO) / rest.clip(ALMOST_ZERO)))
 
@@ -133,8 +146,7 @@ class PipelineClassifier(HuggingFaceClassifier):
         (logits,) = self.network.logits([row_of(example.windows[0])], run)
         ours = np.array([probability(self.info, logits, label) for label in range(len(self.info.labels))])
         own = self._own_answer(example)
-        # The relative test tells 0.0001 from 0.0002, which lie as far apart in log-odds as 0.5 and 0.67.
-        return bool(np.allclose(ours, own, rtol=0, atol=5e-5) and np.allclose(ours, own, rtol=0.01, atol=1e-6))
+        return (agree if self._call.values else close)(ours, np.array(own))
 
     def _own_answer(self, example: Example) -> list[float]:
         source, reading = example.source, self.tokeniser.reading
@@ -147,19 +159,15 @@ class PipelineClassifier(HuggingFaceClassifier):
             raise ClassifierError(f"{self.info.name} raised {type(error).__name__}: {first_line(error)}") from error
 
 
-def _has_own_steps(pipeline: Any) -> bool:
-    stock = TextClassificationPipeline
+def name_of(model: Any) -> str:
+    return getattr(model, "name_or_path", None) or type(model).__name__
+
+
+def has_own_steps(pipeline: Any, stock: type) -> bool:
     return any(step in vars(pipeline) or getattr(type(pipeline), step) is not getattr(stock, step) for step in _STEPS)
 
 
-def _has_plain_weights(model: Any) -> bool:
-    """A model that is exported, compiled, quantised or spread over devices cannot be run in our way."""
-    if not isinstance(model, torch.nn.Module) or getattr(model, "is_quantized", False):
-        return False
-    return not any("forward" in vars(part) or "quantized" in type(part).__module__ for part in model.modules())
-
-
-def _copy_of(pipeline: Any) -> Any:
+def copy_of(pipeline: Any) -> Any:
     copied = copy.copy(pipeline)
     copied.tokenizer = copy.deepcopy(pipeline.tokenizer)
     if isinstance(pipeline.model, torch.nn.Module):
@@ -168,20 +176,27 @@ def _copy_of(pipeline: Any) -> Any:
     return copied
 
 
-def _check_gives_probabilities(name: str, pipeline: Any) -> None:
+def _settle_output(name: str, pipeline: Any, options: ClassifierOptions, is_custom: bool) -> bool:
+    """Whether it gives values. Where the user asks for the other kind of output, the pipeline is set to give that."""
     config, function = pipeline.model.config, function_to_apply(pipeline)
-    if function is None:
-        checkpoint.declared_multi_label(name, config, None)
-    elif function == "none" or (function == "softmax" and config.num_labels == 1):
+    own_values = function == "none" if function else checkpoint.gives_values(config, None)
+    values = options.output == "value" if options.output else own_values
+    if values != own_values and not is_custom:
+        by_sigmoid = config.num_labels == 1 or checkpoint.declared_multi_label(config, options.multi_label)
+        function = "none" if values else "sigmoid" if by_sigmoid else "softmax"
+        chosen = pipeline._sanitize_parameters(function_to_apply=function)[2]
+        pipeline._postprocess_params = pipeline._postprocess_params | chosen
+    if function == "softmax" and config.num_labels == 1:
         raise InputError(
-            f'the pipeline of {name} gives no probability with function_to_apply="{function}"; '
+            f'the pipeline of {name} gives no probability with function_to_apply="softmax"; '
             "leave that out, or choose the function that makes one of its logits"
         )
+    return values
 
 
 def _is_multi_label(name: str, pipeline: Any, declared: bool | None) -> bool:
     config, function = pipeline.model.config, function_to_apply(pipeline)
-    by_sigmoid = function == "sigmoid" if function else checkpoint.declared_multi_label(name, config, None)
+    by_sigmoid = function == "sigmoid" if function else checkpoint.declared_multi_label(config, None)
     multi_label = by_sigmoid and config.num_labels > 1
     if declared not in (None, multi_label):
         raise InputError(f"a pipeline's function_to_apply says whether {name} is multi-label; leave multi_label out")

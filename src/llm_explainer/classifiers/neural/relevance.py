@@ -72,6 +72,10 @@ def _rms_norm(_function: Any, inputs: Tensor, shape: Any, weight: Any, eps: floa
     return inputs * (mean_square + (eps or torch.finfo(inputs.dtype).eps)).rsqrt() * (1 if weight is None else weight)
 
 
+def _unit_length(_function: Any, inputs: Tensor, p: float, dim: int, eps: float, out: None) -> Any:
+    return inputs / inputs.detach().norm(p, dim, keepdim=True).clamp_min(eps)
+
+
 def _constant(function: Any, inputs: Tensor, *args: Any, **kwargs: Any) -> Any:
     return function(inputs.detach(), *args, **kwargs)
 
@@ -98,6 +102,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("softmax", "sigmoid", "erf", "rsqrt", "sqrt"), _constant),  # weights, gates, and deviations
     "layer_norm": _layer_norm,
     "rms_norm": _rms_norm,
+    "normalize": _unit_length,
     "scaled_dot_product_attention": _attention,
     "mul": _product,
     **dict.fromkeys(("add", "__radd__"), _sum),
