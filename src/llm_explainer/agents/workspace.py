@@ -14,6 +14,7 @@ from llm_explainer.auditing.options import AuditOptions
 from llm_explainer.auditing.preparation import open_meter
 from llm_explainer.auditing.result import CASSETTE_FILE, PAGE_FILE, RESULT_FILE, RULES_FILE
 from llm_explainer.auditing.runner import conduct_audit, store_audit
+from llm_explainer.classifiers.files import with_connection
 from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.errors import CallLimitReached, InputError
 from llm_explainer.core.options import Settings, option_names
@@ -44,7 +45,7 @@ class Workspace:
         self, source: Source | None, out: Path, model: Model | None, method: str | None, options: Mapping[str, Any]
     ) -> None:
         self._source, self._out, self._model, self._method = source, out, model, method or WITH_LLM
-        self._settings = Settings(AGENT_OPTIONS, options)
+        self._settings = Settings(AGENT_OPTIONS, with_connection(model, options))
         self._calls_left = self._settings[MeterOptions].call_limit
         audit_scheme(self._settings[AuditOptions].scheme)
         scheme = find_scheme(self._method)

@@ -12,6 +12,7 @@ from llm_explainer.auditing.result import CASSETTE_FILE, RULES_FILE, Audit, Audi
 from llm_explainer.auditing.rules import file
 from llm_explainer.auditing.rules.rule import NamedRule, WrittenRule
 from llm_explainer.auditing.runner import forecast_audit, run_audit
+from llm_explainer.classifiers.files import with_connection
 from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.options import Settings
@@ -27,7 +28,7 @@ def audit(texts: Source, out: File, model: Model | None = None, **options: Any) 
 
     The folder `out` gets the page, the rules file and all that was asked, so the same call resumes.
     """
-    settings = Settings(AUDIT_OPTIONS, options)
+    settings = Settings(AUDIT_OPTIONS, with_connection(model, options))
     with read_input(texts, settings) as intake:
         result = run_audit(intake, Path(out), model, settings)
     write_audit_page(result, Path(out))
@@ -35,10 +36,10 @@ def audit(texts: Source, out: File, model: Model | None = None, **options: Any) 
 
 
 def dry_run_audit(texts: Source, model: Model | None = None, **options: Any) -> AuditForecast:
-    """The most calls that `audit` would make, and its LLM's cost. No classifier is loaded."""
-    settings = Settings(AUDIT_OPTIONS, options)
+    """The most calls that `audit` would make, and all that it would cost. It sends nothing, and loads no weights."""
+    settings = Settings(AUDIT_OPTIONS, with_connection(model, options))
     with read_input(texts, settings) as intake:
-        return forecast_audit(intake, settings)
+        return forecast_audit(intake, model, settings)
 
 
 def read_rules(path: File) -> list[WrittenRule]:
@@ -48,7 +49,7 @@ def read_rules(path: File) -> list[WrittenRule]:
 
 def check(rules: File | Iterable[NamedRule], texts: Source, model: Model | None = None, **options: Any) -> Check:
     """Measure rules again, from a file or an audit, on this classifier. `passed` is False if one fails its `must`."""
-    settings = Settings(CHECK_OPTIONS, options)
+    settings = Settings(CHECK_OPTIONS, with_connection(model, options))
     written = read_rules(rules) if isinstance(rules, str | os.PathLike) else list(map(file.as_written, rules))
     if not written:
         raise InputError("there is no rule to check")

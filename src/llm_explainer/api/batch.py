@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from llm_explainer.api.options import RUN_OPTIONS
+from llm_explainer.classifiers.files import with_connection
 from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.options import Settings
 from llm_explainer.explainers.registry import MethodName, default_method, find_explainers
@@ -46,7 +47,7 @@ def dry_run(
 def _job(
     model: Model | None, methods: Sequence[MethodName] | None, out: Path | None, options: Mapping[str, Any]
 ) -> Job:
-    settings = Settings(RUN_OPTIONS, options).with_defaults(normalise=True)  # the report shows the limits
+    settings = Settings(RUN_OPTIONS, with_connection(model, options))
     explainers = find_explainers([default_method(settings)] if methods is None else methods, settings)
     stored = stored_facts(out)
     return Job(model, list({each.name: as_begun(each, stored, settings) for each in explainers}.values()), settings)

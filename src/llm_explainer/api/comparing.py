@@ -10,6 +10,7 @@ from llm_explainer.api.options import COMPARE_AUDITS_OPTIONS, COMPARE_OPTIONS
 from llm_explainer.auditing.comparing import AuditContest
 from llm_explainer.auditing.consultation.scheme import find_audit_scheme
 from llm_explainer.auditing.result import AuditForecast
+from llm_explainer.classifiers.files import with_connection
 from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.options import Settings, option_names
@@ -34,6 +35,7 @@ def compare(
     `out` is a run's folder. It can be used again after a scheme is edited, and only what changed is run.
     The methods can also be an audit's schemes. With no `source`, those are compared on the package's planted rules.
     """
+    options = with_connection(model, options)
     if audits := _audit_contest(source, model, methods, options):
         return audits.hold(Path(out), write_audit_page)
     assert source is not None
@@ -43,6 +45,7 @@ def compare(
 def dry_run_comparison(
     source: Source | None, out: Folder, model: Model | None = None, methods: Sequence[MethodName] = (), **options: Any
 ) -> Forecast | AuditForecast:
+    options = with_connection(model, options)
     if audits := _audit_contest(source, model, methods, options):
         return audits.forecast()
     assert source is not None

@@ -1,27 +1,38 @@
 """Explaining one text: live, recorded or replayed."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from llm_explainer.api.fitting import fit_to_limit
+from pydantic import Field
+
 from llm_explainer.api.options import EXPLAIN_OPTIONS, RECORDED_OPTIONS, SingleTextOptions
+from llm_explainer.classifiers.files import with_connection
 from llm_explainer.classifiers.loading import Model, classifier_loader, is_address
-from llm_explainer.core.errors import BudgetError, InputError
-from llm_explainer.core.example import TextInput
+from llm_explainer.core.classifier import Classifier
+from llm_explainer.core.errors import BudgetError, CallLimitReached, InputError
 from llm_explainer.core.explanation import Explanation
 from llm_explainer.core.options import Settings, given_in, option_names
 from llm_explainer.core.probe import Probe
 from llm_explainer.core.progress import ProgressOptions
-from llm_explainer.core.records import Record
-from llm_explainer.core.target import TargetOptions, resolve_target
+from llm_explainer.core.records import Record, is_unset
+from llm_explainer.core.target import EVERY_LABEL, TargetOptions, is_every_label, resolve_target
 from llm_explainer.explainers import registry
 from llm_explainer.explainers.explainer import CallBudgetOptions, Explainer
+from llm_explainer.explainers.fitting import (
+    Work,
+    classifiers_share,
+    cost_per_text,
+    fit_to_cap,
+    fit_to_limit,
+    note_on_fit,
+)
 from llm_explainer.explainers.registry import MethodName
 from llm_explainer.explainers.results import attribute, scored
 from llm_explainer.explainers.schemes.scheme import shipped
+from llm_explainer.explainers.search.rank_search import DEAR_CALLS
 from llm_explainer.faithfulness.scorer import ScoringOptions
 from llm_explainer.metering.cache import Cache
 from llm_explainer.metering.calls import CallLimit
@@ -44,18 +55,23 @@ def explain(text: str, model: Model | None = None, method: MethodName | None = N
     """
     if not isinstance(method, str | os.PathLike | None):
         raise InputError("explain takes one method; explain_each takes several")
-    settings, tape = _begin(options)
+    settings, tape = _begin(model, options)
     if method is None:
         names = _default_methods(settings, tape)
         method = registry.WITH_LLM if registry.WITH_LLM in names else names[0]
+    if settings[TargetOptions].target == EVERY_LABEL:
+        raise InputError(f'explain gives one result; for the target "{EVERY_LABEL}", call explain_each')
     return _explain_all(text, model, _find([method], settings, tape), settings, tape)[0]
 
 
 def explain_each(
     text: str, model: Model | None = None, methods: Sequence[MethodName] | None = None, **options: Any
 ) -> list[Explanation]:
-    """Like `explain` for several methods, which share their units, the classifier's answers and the limits."""
-    settings, tape = _begin(options)
+    """Like `explain` for several methods, which share their units, the classifier's answers and the limits.
+
+    With `target="all"` there is a result for each label and method, the likeliest label first.
+    """
+    settings, tape = _begin(model, options)
     explainers = _find(_default_methods(settings, tape) if methods is None else methods, settings, tape)
     return _explain_all(text, model, explainers, settings, tape)
 
@@ -81,23 +97,34 @@ def replay(cassette: str | os.PathLike[str], methods: Sequence[MethodName] | Non
 def probe_for(text: str, model: Model | None, explainers: Sequence[Explainer], settings: Settings) -> Probe:
     target = settings[TargetOptions]
     unit = target.unit or registry.default_unit(explainers)
-    source = TextInput.of_user(text, settings[SingleTextOptions].pair, unit, target.windows)
+    source = target.source(text, settings[SingleTextOptions].pair, unit)
     name = os.fspath(model) if isinstance(model, str | os.PathLike) and not is_address(model) else None
     limits = settings[CallBudgetOptions].max_calls, settings[MeterOptions].call_limit
     budget = min(filter(None, limits), default=None)
-    classifier = current_meter().tape.classifier(name, lambda: classifier_loader(model, settings, budget)())
+
+    def load() -> Classifier:
+        classifier, ledger = classifier_loader(model, settings, budget)(), current_meter().ledger
+        if (price := classifier.call_price(source.segments)) is None:
+            return classifier
+        affordable = int(ledger.cap / price.expected) if price.expected else DEAR_CALLS
+        return classifier.for_budget(min(budget or DEAR_CALLS, affordable))
+
+    classifier = current_meter().tape.classifier(name, load)
     example = classifier.encode(source)
     return Probe.for_target(classifier, example, resolve_target(example.classifier, target), target.threshold)
 
 
-def _begin(options: Mapping[str, Any]) -> tuple[Settings, Tape]:
-    settings = Settings(EXPLAIN_OPTIONS, options)
+def _begin(model: Model | None, options: Mapping[str, Any]) -> tuple[Settings, Tape]:
+    settings = Settings(EXPLAIN_OPTIONS, with_connection(model, options))
     single = settings[SingleTextOptions]
     if not single.replay:
         return settings, Recorder() if single.record else Tape()
     player = _player(single.replay)
     if settings[MeterOptions].call_limit:  # a replay makes no call, but the limit has set the recorded budget
         settings = settings.changed(call_limit=None, max_calls=player.cassette.options.get("max_calls"))
+    if player.cassette.example.call_price:  # and so can the cap have done
+        recorded = player.cassette.options
+        settings = settings.changed(**{name: recorded[name] for name in ("max_calls", "score") if name in recorded})
     return settings.with_defaults(**player.defaults), player
 
 
@@ -143,7 +170,7 @@ def _explain_all(
         closing(Ledger(CAP_FOR_ONE_TEXT if money.max_cost is None else money.max_cost)) as ledger,
         closing(Cache(money.cache_folder if single.cache else None)) as cache,
     ):
-        meter = Meter(ledger, cache, tape, payer=Payer("", ""), calls=CallLimit(money.call_limit))
+        meter = Meter(ledger, cache, tape, money.new_pace(), payer=Payer("", ""), calls=CallLimit(money.call_limit))
         return explain_under(meter, text, model, explainers, settings)
 
 
@@ -162,15 +189,51 @@ def explain_under(
         for explainer in explainers:
             settings[ProgressOptions].progress(f"preparing {explainer.name}")
             explainer.check(probe.example.classifier)
-        explainers, settings = fit_to_limit(explainers, probe, settings, meter.calls)
+        work = Work(explainers, settings)
+        if not single.replay:
+            work = _within_cap(work, probe, meter.ledger)
+        notes = (note_on_fit(work.changes),) if work.changes else ()
+        work = fit_to_limit(work, probe, meter.calls)
+        explainers, settings = work.explainers, work.settings
         if not single.replay:
             _check_affordable(explainers, probe, meter.ledger)
-        results = [_explain_one(each, probe, settings, payer) for each, payer in zip(explainers, payers, strict=True)]
+        results = [
+            _explain_one(explainer, each, settings, payer._replace(method=payer.method + label), notes)
+            for label, each in _for_each_label(probe, settings[TargetOptions])
+            for explainer, payer in zip(explainers, payers, strict=True)
+        ]
     if single.record and isinstance(meter.tape, Recorder):
         methods = {explainer.name: explainer.identity for explainer in explainers}
         options = given_in(settings[group] for group in RECORDED_OPTIONS)
         meter.tape.cassette(probe.example, methods, options).save(single.record)
     return results
+
+
+def _for_each_label(probe: Probe, options: TargetOptions) -> Iterator[tuple[str, Probe]]:
+    """With what tells its payer from the first label's. Each further probe is made once the one before is done."""
+    yield "", probe
+    if is_every_label(info := probe.example.classifier, options):
+        for label in (-probe.original()).argsort(kind="stable").tolist():
+            if label != probe.target:
+                yield f" for {info.labels[label]}", probe.for_label(label)
+
+
+def _within_cap(work: Work, probe: Probe, ledger: Ledger) -> Work:
+    if (price := probe.example.call_price) is None or not price.expected:
+        return work
+    beside_an_llm = any(explainer.waits_for_server for explainer in work.explainers)
+    # Only an assistant's folder has spent anything before, on other texts.
+    cap = ledger.cap - ledger.committed + ledger.spent_by(current_meter().payer)
+    usd = classifiers_share(round(cap, 9), price, beside_an_llm=beside_an_llm)
+    if is_every_label(info := probe.example.classifier, work.settings[TargetOptions]):
+        usd /= len(info.labels)
+    if (fitting := fit_to_cap(work, [probe], usd, sparingly=True)) is None:
+        raise BudgetError(
+            f"{' and '.join(each.name for each in work.explainers)} cannot be fitted to the cap of {dollars(cap)}: "
+            f"a call of {info.name} costs about {dollars(price.expected)}, and the whole work up to "
+            f"{dollars(cost_per_text(work, [probe]))}; raise --max-cost"
+        )
+    return fitting
 
 
 def _check_affordable(explainers: Sequence[Explainer], probe: Probe, ledger: Ledger) -> None:
@@ -189,16 +252,30 @@ def _check_affordable(explainers: Sequence[Explainer], probe: Probe, ledger: Led
 
 class _Cost(Record):
     usd: float
+    irregular_answers: dict[str, int] = Field(default_factory=dict, exclude_if=is_unset)
+    notes: tuple[str, ...] = Field((), exclude_if=is_unset)
 
 
-def _explain_one(explainer: Explainer, probe: Probe, settings: Settings, payer: Payer) -> Explanation:
-    progress = settings[ProgressOptions].progress
+def _explain_one(
+    explainer: Explainer, probe: Probe, settings: Settings, payer: Payer, notes: tuple[str, ...]
+) -> Explanation:
+    progress, scoring = settings[ProgressOptions].progress, settings[ScoringOptions]
     with current_meter().opened(payer=payer) as meter:
         meter.tape.begin(explainer.identity)
         attribution = attribute(explainer, probe, progress)
-        result = scored(explainer.name, attribution, probe, settings[ScoringOptions], progress)
+        try:
+            result = scored(explainer.name, attribution, probe, scoring, progress)
+        except BudgetError as error:
+            if isinstance(error, CallLimitReached) or not probe.example.call_price or isinstance(meter.tape, Recorder):
+                raise
+            result = scored(explainer.name, attribution, probe, scoring.model_copy(update={"score": False}), progress)
+            notes += ("Lost replies used up the cap before faithfulness was scored; the same command goes on.",)
+
+    def cost(_probe: Probe) -> _Cost:
+        usd = meter.ledger.spent_by(payer) or result.usd
+        return _Cost(usd=usd, irregular_answers=meter.tally.take(payer), notes=notes)
+
     # A replay spends nothing. It shows the recorded cost or, failing that, the cost of the recorded replies.
-    cost = Stage(
-        "cost", {}, _Cost, lambda _: _Cost(usd=meter.ledger.spent_by(payer) or result.usd), inputs=["", payer.method]
+    return result.model_copy(
+        update=dict(meter.tape.run(Stage("cost", {}, _Cost, cost, inputs=["", payer.method]), probe))
     )
-    return result.model_copy(update={"usd": meter.tape.run(cost, probe).usd})

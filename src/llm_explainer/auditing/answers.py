@@ -60,19 +60,22 @@ class Answers:
         """A batch that fails is halved, to find the text at fault."""
         try:
             logits = self._classifier.predict_many([self._source(text) for text in texts])
-            if logits.shape[1] != self._labels or not np.isfinite(logits).all():
-                raise ClassifierError("the classifier answered with NaN, or changed its number of labels")
-            return logits
+            if logits.shape[1] != self._labels or np.isinf(logits).any():
+                raise ClassifierError("the classifier answered with infinity, or changed its number of labels")
         except ExplainerError as error:
             reraise_if_fatal(error)
             if len(texts) == 1:
                 self._note_failure(texts[0], error)
                 return np.full((1, self._labels), np.nan)
-        return np.vstack([self._ask(texts[: len(texts) // 2]), self._ask(texts[len(texts) // 2 :])])
+            return np.vstack([self._ask(texts[: len(texts) // 2]), self._ask(texts[len(texts) // 2 :])])
+        unanswered = np.isnan(logits.sum(axis=1, keepdims=True))
+        for row in np.flatnonzero(unanswered).tolist():  # a prompt may refuse many texts
+            self._note_failure(texts[row], ClassifierError("it answered with NaN, or with none of its labels"), 1 / 2)
+        return np.where(unanswered, np.nan, logits)
 
-    def _note_failure(self, text: str, error: ExplainerError) -> None:
+    def _note_failure(self, text: str, error: ExplainerError, tolerated: float = 1 / 10) -> None:
         self.failures[key_of(text)] = str(error)
-        if len(self.failures) > max(_TOLERATED_FAILURES, self.calls / 10):
+        if len(self.failures) > max(_TOLERATED_FAILURES, self.calls * tolerated):
             failure = ClassifierError(f"the classifier has failed on {len(self.failures):,} texts, lastly: {error}")
             failure.fatal = True
             raise failure from error

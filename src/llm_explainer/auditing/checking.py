@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from llm_explainer.auditing import gates
+from llm_explainer.auditing.affording import Prices
 from llm_explainer.auditing.corpus import Corpus
-from llm_explainer.auditing.documents import joined
+from llm_explainer.auditing.documents import in_random_order, joined
 from llm_explainer.auditing.lab import Evidence, Lab
 from llm_explainer.auditing.options import CorpusOptions
 from llm_explainer.auditing.preparation import SETUP_CALLS, open_meter, prepare
@@ -18,6 +19,7 @@ from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.classifier import find_label
 from llm_explainer.core.errors import CallLimitReached, InputError
 from llm_explainer.core.options import Settings
+from llm_explainer.explainers.fitting import classifiers_share
 from llm_explainer.metering.meter import MeterOptions
 from llm_explainer.runs.intake import Intake
 
@@ -28,6 +30,10 @@ _MOST_DOCUMENTS = 20_000
 
 def run_check(rules: Sequence[WrittenRule], intake: Intake, model: Model | None, settings: Settings) -> Check:
     seed, most_pairs = settings[CorpusOptions].seed, _pairs_within(settings[MeterOptions].call_limit, rules)
+    cap = settings[MeterOptions].max_cost
+    if cap is not None and (prices := Prices.find(model, settings, in_random_order(intake, seed))):
+        calls = classifiers_share(cap, prices.whole, beside_an_llm=False) / prices.whole.expected
+        most_pairs = min(most_pairs, max(2 * gates.FEWEST_PAIRS, _affordable_pairs(int(calls), rules)))
     with (
         open_meter(settings, None) as (folder, meter),
         prepare(intake, model, settings, folder, meter, reads_labels=False) as prepared,
@@ -50,6 +56,7 @@ def run_check(rules: Sequence[WrittenRule], intake: Intake, model: Model | None,
             documents=len(texts),
             rules=tuple(checked),
             classifier_calls=lab.answers.calls,
+            output=lab.info.output,
             usd=meter.ledger.committed,
             notes=tuple(notes),
         )
@@ -57,12 +64,22 @@ def run_check(rules: Sequence[WrittenRule], intake: Intake, model: Model | None,
 
 def _pairs_within(limit: int | None, rules: Sequence[WrittenRule]) -> int:
     """The most minimal pairs for one measurement."""
-    members = [len(gates.members_of(rule)) for rule in rules]
-    per_pair = _CALLS_PER_PAIR * max(1, sum(1 + min(gates.SUSPECTS, count) for count in members))
-    before = SETUP_CALLS + 2 * gates.SCREENING_PAIRS * sum(members)
+    before, per_pair = _calls(rules)
     if limit is not None and limit < (least := before + 2 * gates.FEWEST_PAIRS * per_pair):
         raise CallLimitReached(f"the --call-limit of {limit:,} is too low: these rules need at least {least:,} calls")
-    return _PAIRS_IN_DOUBT if limit is None else min(_PAIRS_IN_DOUBT, (limit - before) // per_pair)
+    return _PAIRS_IN_DOUBT if limit is None else min(_PAIRS_IN_DOUBT, _affordable_pairs(limit, rules))
+
+
+def _affordable_pairs(calls: int, rules: Sequence[WrittenRule]) -> int:
+    before, per_pair = _calls(rules)
+    return (calls - before) // per_pair
+
+
+def _calls(rules: Sequence[WrittenRule]) -> tuple[int, int]:
+    """Those that any check takes, and those that each further pair adds."""
+    members = [len(gates.members_of(rule)) for rule in rules]
+    per_pair = _CALLS_PER_PAIR * max(1, sum(1 + min(gates.SUSPECTS, count) for count in members))
+    return SETUP_CALLS + 2 * gates.SCREENING_PAIRS * sum(members), per_pair
 
 
 def _label(lab: Lab, rule: WrittenRule) -> tuple[int | None, int]:
@@ -75,7 +92,7 @@ def _label(lab: Lab, rule: WrittenRule) -> tuple[int | None, int]:
         raise InputError(f"the rule {rule.name!r}: {error}; give the audit's --labels, or change the label") from None
     if name in lab.labels:
         return lab.labels.index(name), 1
-    if len(lab.info.labels) == 2 and lab.info.activation == "softmax":
+    if len(lab.info.labels) == 2 and lab.info.has_rivals:
         return 0, -1
     raise InputError(f"the rule {rule.name!r} is about the label {name!r}; leave --target out")
 

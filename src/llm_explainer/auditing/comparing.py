@@ -74,7 +74,7 @@ class AuditContest:
     def forecast(self) -> AuditForecast:
         each = []
         for trial, intake in self._inputs():
-            each += [forecast_audit(intake, self._settings_of(side, trial)) for side in self._sides]
+            each += [forecast_audit(intake, self._model, self._settings_of(side, trial)) for side in self._sides]
         return AuditForecast(
             input=None if self._source is None else each[0].input,
             llm=" and ".join(dict.fromkeys(one.llm for one in each if one.llm)),

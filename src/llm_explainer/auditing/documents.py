@@ -67,7 +67,8 @@ def joined(document: Document) -> str:
 
 def classify(lab: Lab, documents: Sequence[Document]) -> Documents:
     info, target = lab.info, lab.labels[0] if len(lab.labels) == 1 else None
-    outcomes = info.labels if info.activation == "softmax" else (f"not {target}", target) if target else ()
+    outcomes = info.labels if info.has_rivals else (f"not {target}", target) if target else ()
+    outcomes = () if info.output == "value" else outcomes
     classified, failures = [], {}
     for start in range(0, len(documents), _AT_ONCE):
         some = documents[start : start + _AT_ONCE]
@@ -84,9 +85,9 @@ def classify(lab: Lab, documents: Sequence[Document]) -> Documents:
         raise ClassifierError(f"the classifier fails on most of the documents: {next(iter(failures.values()))}")
     has_labels = any(document.label for document in documents)
     notes = []
-    if has_labels and not outcomes:
+    if has_labels and not outcomes and info.output != "value":
         notes.append("The errors of a multi-label classifier are counted for one label: give --target.")
-    if sum(each.confidence == 1 for each in classified) > len(classified) / 2:
+    if info.gives_probabilities and sum(each.confidence == 1 for each in classified) > len(classified) / 2:
         notes.append("Most answers are exactly 0 or 1, so the size of an effect means little. Go by the decisions.")
     return Documents(classified, outcomes, failures, tuple(notes))
 

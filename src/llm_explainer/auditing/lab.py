@@ -126,6 +126,8 @@ class Lab:
         logits, first = np.nan_to_num(self.logits(texts)), self._probes[0]
         if self.info.activation == "sigmoid":
             return np.where(first.chooses(logits), chance := first.probability(logits), 1 - chance)
+        if not self.info.has_rivals:
+            return first.probability(logits)
         chances = [probability(self.info, logits, label) for label in range(len(self.info.labels))]
         return np.array(chances)[[self.info.labels.index(first.decision(row)) for row in logits], range(len(logits))]
 

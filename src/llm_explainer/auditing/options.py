@@ -13,9 +13,7 @@ class CorpusOptions(Options):
     target: str | StrictInt | None = option(
         None, "the label that effects are on (default: label 1 of two; of more, each rule's own)", "T"
     )
-    threshold: float | None = option(
-        None, "the target's probability from which it counts as predicted", "P", gt=0, lt=1
-    )
+    threshold: float | None = option(None, "the target's probability, or value, from which it is predicted", "P")
     windows: bool = option(False, "have all of a text read that is longer than the classifier's window")
     sample: int | None = option(None, "use only N documents, drawn at random", "N", ge=1)
     seed: int = option(0, "decides every random choice", "N", ge=0, lt=2**32)

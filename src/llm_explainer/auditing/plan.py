@@ -50,6 +50,10 @@ class Plan:
     def calls(self) -> int:
         return sum(astuple(self))
 
+    @property
+    def short_calls(self) -> int:
+        return self.screen + self.families + self.experiments + self.pruning
+
     def within(self, limit: int | None, before: int) -> "Plan":
         """`before` is what the set-up and the documents take. Under a low limit, the proof keeps the largest share."""
         if limit is None or (calls := limit - before) >= self.calls:

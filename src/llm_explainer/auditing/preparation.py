@@ -16,7 +16,7 @@ from llm_explainer.classifiers.loading import Model, classifier_loader
 from llm_explainer.classifiers.survey import MOST_SETUP_CALLS
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.errors import ExplainerError, InputError, reraise_if_fatal
-from llm_explainer.core.example import Example, TextInput
+from llm_explainer.core.example import QUANTITIES, Example, TextInput
 from llm_explainer.core.options import Settings
 from llm_explainer.core.probe import Probe
 from llm_explainer.core.progress import ProgressOptions
@@ -56,7 +56,9 @@ def open_meter(settings: Settings, out: Path | None) -> Iterator[tuple[AuditFold
         AuditFolder.writing(out) as folder,
         closing(Ledger(money.max_cost or 0, refusal=refusal, folder=out)) as ledger,
         closing(Cache(money.cache_folder)) as cache,
-        Meter(ledger, cache, payer=Payer("", "audit"), calls=CallLimit(money.call_limit)).opened() as meter,
+        Meter(
+            ledger, cache, pace=money.new_pace(), payer=Payer("", "audit"), calls=CallLimit(money.call_limit)
+        ).opened() as meter,
     ):
         yield folder, meter
 
@@ -80,7 +82,7 @@ def prepare(
             classifier = load()
         documents = in_random_order(intake, options.seed)[: options.sample]
         example = _first_readable(classifier, documents, options.windows)
-        has_rivals = example.classifier.activation == "softmax"  # else even two labels each have their own rules
+        has_rivals = example.classifier.has_rivals  # else even two labels each have their own rules
         target = resolve_target(example.classifier, TargetOptions.among(settings.given), across_texts=has_rivals)
         if reads_labels and any(document.label for document in documents):
             intake.map_labels(LabelMap(example.classifier, target, settings[InputOptions].label_map or {}))
@@ -137,7 +139,8 @@ def _check_same_classifier(
 
 def _notes(classifier: Classifier, example: Example, documents: Sequence[Document]) -> Iterator[str]:
     if example.noise:
-        yield f"The classifier is noisy: its log-odds for one text varies by about {example.noise:.2g}."
+        quantity = "log-odds" if example.classifier.gives_probabilities else QUANTITIES[example.classifier.output]
+        yield f"The classifier is noisy: its {quantity} for one text varies by about {example.noise:.2g}."
     if example.windows and not example.source.by_windows:
         longest = max(documents, key=lambda document: len(document.text))
         try:

@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 from typing import Final, Literal
 
-from pydantic import computed_field
+from pydantic import Field, computed_field
 
 from llm_explainer.auditing.rules.rule import BeforeAndAfter, Measured, Must, NamedRule, Rule
 from llm_explainer.core.errors import InputError
+from llm_explainer.core.example import Output
 from llm_explainer.core.explanation import ConversationSummary
 from llm_explainer.core.records import Record, read_json
 from llm_explainer.core.versions import Versions
@@ -93,6 +94,7 @@ class Audit(Record):
     classifier: str
     labels: tuple[str, ...]
     is_multi_label: bool
+    output: Output = Field("probability", exclude_if=lambda output: output == "probability")
     target: str | None
     rules: tuple[Rule, ...]
     explained: float | None
@@ -125,6 +127,7 @@ class Audit(Record):
 class AuditForecast(Record):
     input: InputReport | None  # None for the planted rules of a comparison
     most_calls: int
+    classifier_usd: float = 0.0  # if all those calls are made; it is part of the two figures below
     llm: str | None
     expected_usd: float
     worst_usd: float
@@ -164,6 +167,7 @@ class Check(Record):
     rules: tuple[CheckedRule, ...]
     classifier_calls: int
     usd: float
+    output: Output = "probability"
     notes: tuple[str, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from llm_explainer.auditing.affording import Prices
 from llm_explainer.auditing.cassette import AuditCassette
 from llm_explainer.auditing.consultation.consultant import Consultant
 from llm_explainer.auditing.consultation.dialogue import Advice
@@ -29,12 +30,13 @@ from llm_explainer.core.progress import ProgressOptions
 from llm_explainer.explainers.explainer import CriteriaOptions, Estimate
 from llm_explainer.explainers.findings.criteria import read_criteria
 from llm_explainer.metering.meter import Meter, MeterOptions
+from llm_explainer.metering.tally import described_counts
 from llm_explainer.metering.tape import Tape
 from llm_explainer.runs.intake import Intake
 
 
 def run_audit(intake: Intake, out: Path, model: Model | None, settings: Settings) -> Audit:
-    _plan(intake, settings, _criteria(settings), Consultant.for_settings(settings))  # a refusal leaves no folder
+    _plan(intake, model, settings, _criteria(settings), Consultant.for_settings(settings))  # a refusal leaves no folder
     with open_meter(settings, out) as (folder, meter):
         return store_audit(conduct_audit(intake, model, settings, folder, meter), folder)
 
@@ -44,7 +46,7 @@ def conduct_audit(
 ) -> AuditCassette:
     """The result, with any conversation. `folder` keeps the classifier's answers."""
     criteria, consultant = _criteria(settings), Consultant.for_settings(settings)
-    plan, _, notes = _plan(intake, settings, criteria, consultant)
+    plan, _, _, notes = _plan(intake, model, settings, criteria, consultant)
     if consultant:
         consultant.check_affordable(criteria)
     with meter.opened(tape=Tape()), prepare(intake, model, settings, folder, meter) as prepared:
@@ -67,29 +69,40 @@ def store_audit(cassette: AuditCassette, folder: AuditFolder) -> Audit:
     return audit
 
 
-def forecast_audit(intake: Intake, settings: Settings) -> AuditForecast:
+def forecast_audit(intake: Intake, model: Model | None, settings: Settings) -> AuditForecast:
     criteria, consultant = _criteria(settings), Consultant.for_settings(settings)
-    _, calls, _ = _plan(intake, settings, criteria, consultant)
+    plan, before, prices, _ = _plan(intake, model, settings, criteria, consultant)
+    calls_usd, worst_usd = (prices.cost(plan, before, worst=worst) if prices else 0 for worst in (False, True))
     estimate = consultant.estimate(criteria) if consultant else Estimate(0)
     return AuditForecast(
         input=intake.report,
-        most_calls=calls,
+        most_calls=before + plan.calls,
+        classifier_usd=calls_usd,
         llm=estimate.llm or None,
-        expected_usd=estimate.usd,
-        worst_usd=estimate.worst_usd,
+        expected_usd=estimate.usd + calls_usd,
+        worst_usd=estimate.worst_usd + worst_usd,
     )
 
 
 def _plan(
-    intake: Intake, settings: Settings, criteria: Sequence[Criterion], consultant: Consultant | None
-) -> tuple[Plan, int, list[str]]:
-    """The plan, the most calls in all, and a note if the user's limit has cut it down."""
+    intake: Intake,
+    model: Model | None,
+    settings: Settings,
+    criteria: Sequence[Criterion],
+    consultant: Consultant | None,
+) -> tuple[Plan, int, Prices | None, list[str]]:
+    """The plan, the calls before it, their prices, and a note if one of the user's limits has cut it down."""
     documents = in_random_order(intake, settings[CorpusOptions].seed)[: settings[CorpusOptions].sample]
     check_enough(texts := len(set(map(joined, documents))))
     usual = Plan.usual(mean_words(documents), len(criteria), has_llm=consultant is not None)
-    plan = usual.within(settings[MeterOptions].call_limit, before := SETUP_CALLS + texts)
-    note = f"The call limit allowed {plan.calls / usual.calls:.0%} of the usual search, so rules may be missing."
-    return plan, before + plan.calls, [note] if plan != usual else []
+    limits, before, prices = settings[MeterOptions], SETUP_CALLS + texts, Prices.find(model, settings, documents)
+    plan, limit = usual.within(limits.call_limit, before), "call limit"
+    if prices and limits.max_cost is not None:
+        affordable = prices.call_limit(usual, before, limits.max_cost, beside_an_llm=consultant is not None)
+        if affordable < before + plan.calls:
+            plan, limit = usual.within(affordable, before), "cap"
+    note = f"The {limit} allowed {plan.calls / usual.calls:.0%} of the usual search, so rules may be missing."
+    return plan, before, prices, [note] if plan != usual else []
 
 
 def _criteria(settings: Settings) -> list[Criterion]:
@@ -136,10 +149,13 @@ def _prove(
     rules = [rule.changed(criteria=criteria_proof.accounting_for(rule, verdicts)) for rule in rules]
     unanswered = len(lab.answers.failures) - len(documents.failures)
     left_out = [f"The classifier failed on {unanswered:,} edited texts, which are left out."] if unanswered > 0 else []
+    if irregular := prepared.meter.tally.take(prepared.meter.payer):
+        left_out.append(f"Of the classifier's answers in this command: {described_counts(irregular)}.")
     return Audit(
         classifier=lab.info.name,
         labels=lab.info.labels,
-        is_multi_label=lab.info.activation == "sigmoid",
+        is_multi_label=not lab.info.has_rivals,
+        output=lab.info.output,
         target=lab.labels[0] if len(lab.labels) == 1 else None,
         rules=tuple(rules),
         explained=explained(bank, [rule.condition for rule in rules]),

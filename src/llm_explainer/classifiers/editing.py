@@ -1,17 +1,33 @@
 """The text that is left, as a person would type it, when some of its units are deleted or masked."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import regex
 
+from llm_explainer.classifiers.segmentation import Range, segment
 from llm_explainer.core.classifier import Masks
-from llm_explainer.core.example import NO_UNIT, Example
+from llm_explainer.core.example import NO_UNIT, SEGMENTS, Example, Span, TextInput, UnitKind, check_unit_count
 
 _LAYOUT = regex.compile(r"(?<!\s)(?=\s*?[\n\r\t\v\f\x85\u2028\u2029])\s++")  # white space with a line break or a tab
 _WORD_OF = {1: regex.compile(r"\w"), 2: regex.compile(r"\w\w")}  # at least so many letters
 _NOT_SPACE = regex.compile(r"\S(?:.*\S)?", regex.DOTALL)
+
+
+def units_of(
+    source: TextInput, ranges: Callable[[str, UnitKind], Sequence[Range]] = segment
+) -> tuple[TextInput, tuple[Span, ...]]:
+    """For a classifier of strings. It has no tokenizer, so its tokens are words, and the source then says so."""
+    if source.unit == "token":
+        source = source.model_copy(update={"unit": "word"})
+    units = tuple(
+        Span(text=text[start:end], start=start, end=end, segment=number)
+        for number, text in zip(SEGMENTS, source.segments, strict=False)
+        for start, end in ranges(text, source.unit)
+    )
+    check_unit_count(len(units), source.unit)
+    return source, units
 
 
 class Editor:

@@ -9,15 +9,15 @@ import numpy as np
 from llm_explainer.classifiers.estimator import predicts_several_labels
 from llm_explainer.core.classifier import ALMOST_ZERO, Floats
 from llm_explainer.core.errors import ClassifierError, reraise_if_fatal
-from llm_explainer.core.example import TextInput
+from llm_explainer.core.example import Output, TextInput
 from llm_explainer.metering.meter import count_calls
 
 Inputs = Sequence[Sequence[str]]  # each is one text, or the two of a pair
-Ask = Callable[[Inputs], Floats]
+Ask = Callable[[Inputs, int], Floats]  # the number is the draw, by which repeats are cached apart
 
 _SUM_TOLERANCE = 0.02  # remote models often round their answers
 _LATER_REPEATS = 2
-_FLOAT_NOISE = 1e-3  # in log-odds; answers this close differ only by their batch
+FLOAT_NOISE = 1e-3  # in log-odds; answers this close differ only by their batch
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,10 @@ MOST_SETUP_CALLS = 2 + Effort.noisy_repeats + Effort.parts + len(Effort.least_te
 class Survey:
     """The first text teaches it what kind of function it has. A later text can only correct that."""
 
-    def __init__(self, name: str, estimator: Any, multi_label: bool | None, effort: Effort) -> None:
+    def __init__(
+        self, name: str, estimator: Any, multi_label: bool | None, output: Output | None, effort: Effort
+    ) -> None:
+        self.output = output  # None until an answer has shown whether it is a label
         self._name, self._estimator, self._declared, self._effort = name, estimator, multi_label, effort
         self._asks_estimator = effort.asks_estimator and multi_label is None and hasattr(estimator, "classes_")
         self.multi_label = bool(multi_label)
@@ -58,7 +61,7 @@ class Survey:
 
     def within(self, calls: int) -> "Survey":
         """One that starts afresh, so that what it costs and finds depends on the budget alone."""
-        return Survey(self._name, self._estimator, self._declared, Effort.within(calls))
+        return Survey(self._name, self._estimator, self._declared, self.output, Effort.within(calls))
 
     @property
     def extra_calls(self) -> int:
@@ -72,6 +75,10 @@ class Survey:
         One row can sum to 1 by chance, or hold a 0 that is only too small for a float. Parts of the text tell.
         """
         answers = self._repeated(ask, source, _LATER_REPEATS if self.is_done else self._effort.repeats)
+        if self.output not in (None, "probability"):
+            least = [] if self.is_done else self._find_least_text(ask, len(source.segments))
+            self.is_done = True
+            return answers, least
         seen = list(answers)
         if self._effort.parts and (not self.is_done or (not answers.all() and not self.underflows)):
             seen += _if_answered(ask, _parts(source)[: self._effort.parts])
@@ -85,7 +92,7 @@ class Survey:
     def noise(
         self, ask: Ask, source: TextInput, answers: Floats, deviations: Callable[[Floats], Floats]
     ) -> tuple[float, ...]:
-        self._is_noisy |= bool(np.ptp(answers, axis=0).any() and deviations(answers).max() > _FLOAT_NOISE)
+        self._is_noisy |= bool(np.ptp(answers, axis=0).any() and deviations(answers).max() > FLOAT_NOISE)
         if not self._is_noisy:
             return ()
         return tuple(deviations(self._repeated(ask, source, self._effort.noisy_repeats, answers)).tolist())
@@ -93,7 +100,7 @@ class Survey:
     def _repeated(self, ask: Ask, source: TextInput, count: int, earlier: Floats | None = None) -> Floats:
         """In separate calls, since a function may answer equal texts of one call only once."""
         answers = [] if earlier is None else list(earlier)
-        answers += [ask([source.segments])[0] for _ in range(count - len(answers))]
+        answers += [ask([source.segments], draw)[0] for draw in range(len(answers), count)]
         if len({answer.shape for answer in answers}) > 1:
             raise ClassifierError(f"{self._name} changed its number of labels between calls")
         return np.array(answers)
@@ -105,9 +112,10 @@ class Survey:
         return predicts_several_labels(self._estimator, as_given([source.segments]))
 
     def _find_least_text(self, ask: Ask, segments: int) -> list[Floats]:
-        """Its answer, if there is one. A row of zeros is a function's way of giving none."""
+        """Its answer, if there is one. Probabilities that are all 0 are a function's way of giving none."""
         for text in self._effort.least_texts:
-            if np.any(answers := _if_answered(ask, [[text] * segments])):
+            answers = _if_answered(ask, [[text] * segments])
+            if np.any(answers) or (answers and self.output in ("value", "margin")):
                 self.least_text = text
                 return answers
             self._refused_texts += 1
@@ -117,7 +125,7 @@ class Survey:
 def _if_answered(ask: Ask, inputs: Inputs) -> list[Floats]:
     """The user did not ask about these texts, so a function may refuse them."""
     try:
-        return list(ask(inputs))
+        return list(ask(inputs, 0))
     except ClassifierError as error:
         reraise_if_fatal(error)
         return []

@@ -14,7 +14,7 @@ def _audit_flags(parser: Parser) -> None:
 
     parser.add_argument("source", metavar="FILE", help=FILES)
     parser.add_argument("--out", metavar="DIR", help="the folder for the page, the rules and all that was asked")
-    parser.add_argument("--dry-run", action="store_true", help="show the most calls and the LLM's cost; spend nothing")
+    parser.add_argument("--dry-run", action="store_true", help="show the most calls and the cost; spend nothing")
     parser.add_json()
     parser.add_model()
     parser.add_options(AUDIT_OPTIONS)
@@ -50,6 +50,7 @@ def _check_flags(parser: Parser) -> None:
     parser.add_json()
     parser.add_model()
     parser.add_options(CHECK_OPTIONS)
+    parser.add_connection()
 
 
 @command(_check_flags)

@@ -59,8 +59,15 @@ class Parser(ArgumentParser):
                     _add_flag(self.under(group.heading), name, field, flag)
 
     def add_model(self, help: str | None = None) -> None:
-        usual = "Hugging Face name or folder, module:function, or a server's URL (default: DistilBERT SST-2)"
+        usual = "a Hugging Face name or folder, a prompt's .toml, module:name, or a URL (default: DistilBERT SST-2)"
         self.under("classifier").add_argument("--model", metavar="M", help=help or usual)
+
+    def add_connection(self) -> None:
+        """For a command that has no LLM of its own, the flags that say how a prompt's is reached."""
+        from llm_explainer.classifiers.files import CONNECTION
+        from llm_explainer.llm.options import LLMOptions
+
+        self.add_options([LLMOptions], only=CONNECTION)
 
     def add_methods(self, default: str = "rank-search; with --llm or --criteria, grounded") -> None:
         from llm_explainer.core.options import comma_list

@@ -18,6 +18,7 @@ def _flags(parser: Parser) -> None:
     help = "the scheme for one text: grounded, or an edited copy of it (default: grounded)"
     parser.under("methods").add_argument("--method", metavar="S", help=help)
     parser.add_options(AGENT_OPTIONS)
+    parser.add_connection()
 
 
 @command(_flags)

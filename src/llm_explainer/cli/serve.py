@@ -11,7 +11,7 @@ def _flags(parser: Parser) -> None:
     from llm_explainer.classifiers.options import ClassifierOptions, ServerOptions
 
     parser.add_model("Hugging Face name or folder (default: DistilBERT SST-2)")
-    parser.add_options([ClassifierOptions], only={"device", "precision", "multi_label"})
+    parser.add_options([ClassifierOptions], only={"device", "precision", "multi_label", "output"})
     parser.add_options([ServerOptions])
 
 

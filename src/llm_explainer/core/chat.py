@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol
 
 from pydantic import Field, model_validator
 
-from llm_explainer.core.records import Record
+from llm_explainer.core.records import Record, is_unset
 
 
 class ToolCall(Record):
@@ -44,6 +44,7 @@ class GenerateConfig(Record):
     tools: tuple[Tool, ...] = ()
     call_tool: bool = False
     output_schema: dict[str, Any] | None = None
+    logprobs: bool = Field(False, exclude_if=is_unset)
 
     @model_validator(mode="before")
     @classmethod
@@ -68,6 +69,21 @@ class Usage(Record):
     output: int = Field(0, ge=0)
 
 
+class TokenChoice(Record):
+    """A token of a reply, and the likeliest ones at its place, each with its log-probability."""
+
+    token: str
+    logprob: float
+    top: tuple[tuple[str, float], ...] = ()
+
+    @property
+    def listed(self) -> tuple[tuple[str, float], ...]:
+        """The `top` ones, among which a server may leave out the one that it chose."""
+        return (
+            self.top if any(token == self.token for token, _ in self.top) else ((self.token, self.logprob), *self.top)
+        )
+
+
 class Reply(Record):
     """`usd` is what getting the reply cost this time, lost attempts included: nothing if it was `cached`."""
 
@@ -82,6 +98,7 @@ class Reply(Record):
     cached: bool = False
     thought: bool = False  # whether the model spent tokens on thinking, which the message leaves out
     adaptations: tuple[str, ...] = ()  # how the request, or its price, was changed to suit the server
+    logprobs: tuple[TokenChoice, ...] = Field((), exclude_if=is_unset)
 
     @property
     def is_cut_off_thinking(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llm_explainer.core.errors import InputError
-from llm_explainer.core.example import ClassifierInfo, Example, Removal, TextInput
+from llm_explainer.core.example import CallPrice, ClassifierInfo, Example, Removal, TextInput
 
 Floats = NDArray[np.float64]
 Masks = NDArray[np.bool_]  # one row per copy of the text; True removes that unit
@@ -33,7 +33,7 @@ class Classifier(ABC):
         return logits
 
     def predict_many(self, sources: Sequence[TextInput]) -> Floats:
-        """One row of logits for each text, whole."""
+        """One row of logits for each text, whole. It is NaN where the classifier declines to answer."""
         return np.array([self.predict(source) for source in sources])
 
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
@@ -61,6 +61,14 @@ class Classifier(ABC):
     def for_budget(self, calls: int) -> "Classifier":
         """The same classifier, with an `encode` that suits so many calls a text, and states its `setup_calls`."""
         return self
+
+    def asking_again(self) -> "Classifier":
+        """The same classifier, with answers other than those that it may have cached."""
+        return self
+
+    def call_price(self, segments: Sequence[str]) -> CallPrice | None:
+        """Of one call on this text, found without making it. None unless its calls go through the meter."""
+        return None
 
 
 def masks_from(index_lists: Sequence[Iterable[int]], size: int) -> Masks:

@@ -1,11 +1,11 @@
 """A text as one classifier reads it."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from llm_explainer.core.errors import InputError
-from llm_explainer.core.records import Record
+from llm_explainer.core.records import Record, is_unset
 
 UnitKind = Literal["token", "word", "sentence"]
 Output = Literal["probability", "value", "margin", "label"]
@@ -13,6 +13,7 @@ Removal = Literal["mask", "delete", "substitute"]
 Precision = Literal["fp32", "bf16", "fp16"]
 Ability = Literal["gradients", "attention", "relevance"]
 
+QUANTITIES: dict[Output, str] = {"probability": "probability", "value": "value", "margin": "margin", "label": "vote"}
 SEGMENTS: tuple[Literal[0, 1], ...] = (0, 1)
 NO_UNIT = -1
 MAX_CHARACTERS = 1_000_000
@@ -91,10 +92,13 @@ class TextInput(Record):
     pair: str | None = Field(None, max_length=MAX_CHARACTERS)
     unit: UnitKind = "word"
     by_windows: bool = False
+    # The user's own units: a pattern that matches each, or the units themselves, in order.
+    parts: str | tuple[str, ...] | None = Field(None, exclude_if=is_unset)
+    fixed: tuple[str, ...] = Field((), exclude_if=is_unset)  # phrases or templates that are never removed
 
     @classmethod
-    def of_user(cls, text: str, pair: str | None, unit: UnitKind, by_windows: bool) -> Self:
-        return cls.checked({"text": text, "pair": pair, "unit": unit, "by_windows": by_windows}, "bad input")
+    def of_user(cls, text: str, pair: str | None, unit: UnitKind, by_windows: bool, **more: Any) -> Self:
+        return cls.checked({"text": text, "pair": pair, "unit": unit, "by_windows": by_windows, **more}, "bad input")
 
     @model_validator(mode="after")
     def _not_blank(self) -> Self:
@@ -106,6 +110,13 @@ class TextInput(Record):
     @property
     def segments(self) -> tuple[str, ...]:
         return (self.text,) if self.pair is None else (self.text, self.pair)
+
+
+class CallPrice(Record):
+    """In dollars. `worst` is what the cap sets aside for an attempt, and what a lost reply counts as."""
+
+    expected: float = Field(ge=0)
+    worst: float = Field(ge=0)
 
 
 class Example(Record):
@@ -125,6 +136,7 @@ class Example(Record):
     whole_logits: tuple[float, ...] = ()
     emptied_logits: tuple[float, ...] = ()
     setup_calls: int = Field(0, ge=0)  # what a budget sets aside for `encode`, whether or not this text needed it all
+    call_price: CallPrice | None = Field(None, exclude_if=is_unset)  # of the whole text, if each call is metered
 
     @model_validator(mode="after")
     def _fits_labels(self) -> Self:

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from llm_explainer.core.example import ClassifierInfo, Removal, Span, UnitKind
 from llm_explainer.core.findings import Findings
-from llm_explainer.core.records import Record
+from llm_explainer.core.records import Record, is_unset
 from llm_explainer.core.versions import Versions
 
 Scores = Sequence[float | None]
@@ -134,17 +134,17 @@ class Attribution(Record):
 class Explanation(Record):
     """A result of format 1 has no `threshold` and no `versions`. Version 1 of each algorithm made it."""
 
-    format: Literal[1, 2, 3, 4] = 4
+    format: Literal[1, 2, 3, 4, 5] = 5
     method: str
     target: str
     target_index: int
-    probability: float
+    probability: float  # here and in the findings, it is the output itself if the classifier's is no probability
     predicted: str
     threshold: float | None = None
     noise: float = 0.0  # the standard deviation of the target's log-odds between answers to this same text
     text: str
     pair: str | None
-    unit: UnitKind
+    unit: UnitKind | Literal["part"]
     units: tuple[Unit, ...]
     unread: tuple[Span, ...]
     windows: int
@@ -156,6 +156,8 @@ class Explanation(Record):
     faithfulness: Faithfulness | None
     classifier_calls: int
     usd: float
+    irregular_answers: dict[str, int] = Field(default_factory=dict, exclude_if=is_unset)  # of a prompt, by kind
+    notes: tuple[str, ...] = Field((), exclude_if=is_unset)
     details: dict[str, bool | int | float | str]
     conversation: ConversationSummary | None
     classifier: ClassifierInfo

@@ -1,5 +1,6 @@
 """One text, one classifier and one target: all that a method or a metric sees."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -16,6 +17,7 @@ _Key = tuple[Removal | None, bytes]
 MASKS_PER_CALL = 128
 FEWEST_CALLS = 2  # the whole text, and the empty one
 _ABSURD = 1e30  # arithmetic on such a logit would overflow
+SCALES_ACROSS = 4  # from a low probability to a high one is about so much in log-odds
 _ROUNDING = 1e-7  # the share of a probability that float32, or the way through logits, can lose
 
 
@@ -30,6 +32,8 @@ class Probe:
     progress: Progress = silent
     closed: bool = False  # whether it has only the answers so far, as when an old cassette is rebuilt
     held_back: int = 0  # calls of a budget that are kept for later steps
+    scale: float = 1.0  # the change in an output that is no probability which counts as much as 1 in log-odds
+    _inherited: dict[_Key, None] = field(default_factory=dict)  # what was asked for another label
     _answers: dict[_Key | TextInput, Floats] = field(default_factory=dict)
     _second_answers: dict[_Key | TextInput, Floats] = field(default_factory=dict)
     _asked: dict[_Key, None] = field(default_factory=dict)  # in order, so that a search can be repeated
@@ -50,9 +54,26 @@ class Probe:
                 int(replace(probe, target=1, threshold=own).chooses(probe.original())) if target is None else target
             )
             threshold = own if target == 1 else 1 - own
-        if target is not None:
-            return replace(probe, target=target, threshold=threshold)
-        return replace(probe, target=int(probe.original().argmax()))
+        probe = replace(probe, target=int(probe.original().argmax()) if target is None else target, threshold=threshold)
+        return replace(probe, scale=probe._own_scale())
+
+    def _own_scale(self) -> float:
+        """A value can be of any size, so it is measured against how far the whole text moves it from the empty one."""
+        if (output := self.example.classifier.output) != "value":
+            return 1 / SCALES_ACROSS if output == "label" else 1.0
+        return float(np.ptp(self.log_odds(self.logits(self.masks([(), range(self.size)]))))) / SCALES_ACROSS or 1.0
+
+    def for_label(self, target: int) -> "Probe":
+        """For another label. All that has been asked so far counts as measured for it, and takes none of its calls."""
+        probe = replace(self.fork(self.progress), target=target, _inherited=dict.fromkeys(self._mask_keys()))
+        return replace(probe, scale=probe._own_scale())
+
+    def _mask_keys(self) -> list[_Key]:
+        return [key for key in self._answers if isinstance(key, tuple)]
+
+    @property
+    def follows_another_label(self) -> bool:
+        return bool(self._inherited)
 
     def fork(self, progress: Progress = silent) -> "Probe":
         """The same answers, with a count of calls that starts at zero."""
@@ -60,7 +81,8 @@ class Probe:
 
     def asking_again(self) -> "Probe":
         """A fork with a second set of answers, which no method has seen. All such forks share that set."""
-        return replace(self.fork(self.progress), _answers=self._second_answers)
+        again = replace(self.fork(self.progress), _answers=self._second_answers, _inherited={})
+        return replace(again, classifier=self.classifier.asking_again())
 
     @property
     def size(self) -> int:
@@ -99,7 +121,7 @@ class Probe:
         removal = removal or self.example.classifier.removals[0]
         keys = _keys(masks, removal)
         new = list({key: row for row, key in enumerate(keys) if key not in self._answers}.values())
-        self._asked.update(dict.fromkeys(keys))
+        self._asked.update(dict.fromkeys(key for key in keys if key not in self._inherited))
         for start in range(0, len(new), MASKS_PER_CALL):
             rows = new[start : start + MASKS_PER_CALL]
             answers = self._finite(self.classifier.logits(self.example, masks[rows], removal))
@@ -113,13 +135,15 @@ class Probe:
     def measured(self, removal: Removal | None = None) -> Masks:
         """The masks that this probe's user has asked about, by default under the main removal."""
         wanted = None, removal or self.example.classifier.removals[0]
-        packed = b"".join([bits for asked_with, bits in self._asked if asked_with in wanted])
+        packed = b"".join([bits for asked_with, bits in self._inherited | self._asked if asked_with in wanted])
         rows = np.frombuffer(packed, dtype=np.uint8).reshape(-1, -(-self.size // 8))
         return np.unpackbits(rows, axis=1, count=self.size).astype(bool)
 
     def predict(self, source: TextInput) -> Floats:
         if source not in self._answers:
-            self._answers[source] = self._finite(self.classifier.predict(source))
+            # A cached answer would confirm a finding with the very noise that suggested it.
+            classifier = self.classifier.asking_again() if self.example.noise else self.classifier
+            self._answers[source] = self._finite(classifier.predict(source))
         self._other_texts.add(source)
         return self._answers[source]
 
@@ -148,14 +172,36 @@ class Probe:
     def probability(self, logits: Floats) -> Floats:
         return arithmetic.probability(self.example.classifier, logits, self.target)
 
+    @property
+    def has_decision(self) -> bool:
+        """A value decides nothing until it is given a threshold."""
+        return self.example.classifier.output != "value" or self.threshold is not None
+
+    @property
+    def boundary(self) -> float:
+        """The `log_odds` from which the target is chosen. Without a decision, it is a little below the whole text's."""
+        info, threshold = self.example.classifier, self.threshold
+        if info.gives_probabilities:
+            return math.log(threshold / (1 - threshold)) if threshold else 0.0
+        if not self.has_decision:
+            return float(self.log_odds(self.original())) - self.scale * SCALES_ACROSS / 2
+        return threshold if threshold is not None else 0.5 if info.output == "label" else 0.0
+
+    @property
+    def extent(self) -> float:
+        """What stands for the whole range of a probability."""
+        return 1.0 if self.example.classifier.gives_probabilities else self.scale * SCALES_ACROSS
+
     def chooses(self, logits: Floats) -> Masks:
         if self.threshold is not None:
-            return self.probability(logits) >= self.threshold * (1 - _ROUNDING)
+            return self.probability(logits) >= self.threshold - abs(self.threshold) * _ROUNDING
         return arithmetic.chooses(self.example.classifier, logits, self.target)
 
     def decision(self, logits: Floats) -> str:
         """The predicted label; for a multi-label classifier, the target or "not" the target."""
         info = self.example.classifier
+        if info.output == "value" and self.threshold is not None:
+            return f"{info.labels[self.target]} {'at least' if self.chooses(logits) else 'below'} {self.threshold:g}"
         if self.chooses(logits):
             return info.labels[self.target]
         if info.activation == "sigmoid":

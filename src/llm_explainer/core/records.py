@@ -47,6 +47,11 @@ class Record(BaseModel):
         return cls.model_validate(dict(zip(cls.model_fields, row, strict=True)))
 
 
+def is_unset(value: Any) -> bool:
+    """For a field that is left out when it is empty, as it was before the field existed."""
+    return not value
+
+
 def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     place = ".".join(str(part) for part in problem["loc"])

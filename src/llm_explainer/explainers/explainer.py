@@ -61,6 +61,10 @@ class Explainer(ABC):
     files: Mapping[str, str] = {}  # the text of each file that defines it
 
     @abstractmethod
+    def changed(self, **options: Any) -> "Explainer":
+        """The same method, under the same name, with these options changed."""
+
+    @abstractmethod
     def versions(self) -> Versions:
         """Of all the code that shapes its results."""
 
@@ -127,8 +131,13 @@ class Algorithm(Explainer, Generic[OwnOptions]):
     can_rebuild: ClassVar[bool] = False  # whether `attribute` works on a closed probe
 
     def __init__(self, settings: Settings) -> None:
-        self.identity = self.name
+        self.identity, self._settings = self.name, settings
         self.options: OwnOptions = settings[self.options_type()]
+
+    def changed(self, **options: Any) -> Explainer:
+        other = type(self)(self._settings.changed(**options))
+        other.name = self.name
+        return other
 
     @abstractmethod
     def attribute(self, probe: Probe) -> Attribution:

@@ -4,7 +4,6 @@ import copy
 from typing import Self
 
 import numpy as np
-from scipy.special import logit
 
 from llm_explainer.core.classifier import Baseline, Floats, Masks
 from llm_explainer.core.example import Removal
@@ -18,14 +17,17 @@ def plainest_removal(probe: Probe) -> Removal:
 
 
 class Game:
-    """Positive favours the decision, so both labels of a binary classifier get the same search."""
+    """Positive favours the decision, so both labels of a binary classifier get the same search.
+
+    Its figures are log-odds, or else the output divided by the probe's `scale`.
+    """
 
     def __init__(self, probe: Probe, calls: int, removal: Removal | None = None) -> None:
         self.probe, self.size, self._limit = probe, probe.size, probe.calls + calls
         self.removal = removal or plainest_removal(probe)
         self.side = 1 if probe.chooses(probe.original()) else -1
         self.has_relevance = "relevance" in probe.example.classifier.abilities and not probe.closed
-        self._boundary = logit(probe.threshold or 0.5)
+        self._boundary = probe.boundary
         self._smallest_flip: Masks | None = None
         self._masks_judged = 0  # for the smallest flip; the probe lists them in the order of asking
 
@@ -53,13 +55,13 @@ class Game:
 
     def relevance(self, removed: Masks) -> Floats:
         """Each unit's share in the log-odds of what is left. Each row takes two calls."""
-        return self.side * self.probe.relevance(removed)[1]
+        return self.side * self.probe.relevance(removed)[1] / self.probe.scale
 
     def slopes(self, keep: Floats) -> tuple[Floats, Floats]:
         """The log-odds under soft masks, and its gradient. Each row takes two calls."""
         baseline: Baseline = "mask" if self.probe.example.classifier.mask_token else "pad"
         logits, gradients = self.probe.blend(keep, baseline, gradients=True)
-        return self._odds(logits), self.side * gradients
+        return self._odds(logits), self.side * gradients / self.probe.scale
 
     def smallest_flip(self) -> Masks | None:
         """Among all the masks measured so far; at a tie, the one that flips furthest."""
@@ -72,7 +74,7 @@ class Game:
         return self._smallest_flip
 
     def _odds(self, logits: Floats) -> Floats:
-        return np.asarray(self.side * (self.probe.log_odds(logits) - self._boundary))
+        return np.asarray(self.side * (self.probe.log_odds(logits) - self._boundary) / self.probe.scale)
 
     def _flips(self, logits: Floats) -> Masks:
         return np.not_equal(self.probe.chooses(logits), self.side > 0)

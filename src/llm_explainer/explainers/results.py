@@ -37,7 +37,7 @@ def scored(
         noise=probe.noise,
         text=example.source.text,
         pair=example.source.pair,
-        unit=example.source.unit,
+        unit="part" if example.source.parts else example.source.unit,
         units=tuple(Unit(**vars(span), score=value) for span, value in zip(example.units, scores, strict=True)),
         unread=example.unread,
         windows=max(1, len(example.windows)),

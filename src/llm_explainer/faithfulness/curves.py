@@ -7,7 +7,7 @@ from math import ceil, log2
 import numpy as np
 from numpy.typing import NDArray
 
-from llm_explainer.core.classifier import Floats, Masks
+from llm_explainer.core.classifier import Floats, Masks, from_log_odds
 from llm_explainer.core.example import Removal
 from llm_explainer.core.probe import Probe
 
@@ -59,7 +59,7 @@ class Curve:
     def falls(self) -> Floats:
         """The fall in the target's probability after 1, 2, ... n removals. Between steps, the log-odds are linear."""
         log_odds = np.interp(np.arange(self.probe.size + 1), self.steps, self.probe.log_odds(self._at(self.steps)))
-        probability = np.exp(-np.logaddexp(0, -log_odds))
+        probability = from_log_odds(self.probe.example.classifier, log_odds)
         return np.asarray(probability[0] - probability[1:])
 
     def flip(self) -> int | None:
@@ -93,7 +93,7 @@ class Curve:
     def doubts(self) -> list[tuple[float, int]]:
         """For each stretch that is not measured, how far it could move the figures, and its middle."""
         starts, widths = self.steps[:-1], np.diff(self.steps)
-        change = np.abs(np.diff(self.probe.probability(self._at(self.steps)))) + _UNSEEN_CHANGE
+        change = np.abs(np.diff(self.probe.probability(self._at(self.steps)))) / self.probe.extent + _UNSEEN_CHANGE
         signed_share = (self.signed - starts).clip(0, widths) / widths
         weight = 1 / self.probe.size + _SIGNED_WEIGHT * signed_share / max(self.signed, 1)
         doubts = zip((change * (widths - 1) * weight).tolist(), (starts + widths // 2).tolist(), strict=True)

@@ -30,7 +30,7 @@ def prediction(probe: Probe, scores: Scores, deletions: Masks) -> float | None:
     It is None if there is nothing to predict, and 0 if the scores tell no units apart. A missing score adds nothing.
     """
     log_odds = probe.log_odds(probe.logits(deletions, "delete"))
-    if probe.size == 1 or np.ptp(log_odds) < _NO_CHANGE:
+    if probe.size == 1 or np.ptp(log_odds) < _NO_CHANGE * probe.scale:
         return None
     values = np.array([score or 0.0 for score in scores])
     if values.min() == values.max():

@@ -33,13 +33,18 @@ class LLM:
     prompt_cache: bool = False  # whether the provider is expected to discount a repeated prefix
     may_truncate: bool = False  # whether the server could be one that drops what does not fit
     is_cached: bool = True
+    draw: int = 0  # another number gets another reply to the same request, as `repeat` does for the user
 
     def complete(self, request: Request, grammar: ReplyGrammar) -> Reply:
-        asked, request = request, fitted(request, self.provider)
+        current_meter().tape.transcript.append((request, reply := self.answer(request, grammar)))
+        return reply
+
+    def answer(self, request: Request, grammar: ReplyGrammar) -> Reply:
+        """To a request that is no part of a conversation."""
+        request = fitted(request, self.provider)
         reply = self.cached_reply(request)
         if reply is None or self._was_truncated(request, reply):
             reply = self._fresh_reply(request, grammar)
-        current_meter().tape.transcript.append((asked, reply))
         return reply
 
     def cached_reply(self, request: Request) -> Reply | None:
@@ -57,7 +62,7 @@ class LLM:
     def _cache_key(self, request: Request) -> tuple[Any, ...]:
         body = self.provider.body(request)
         body.pop("service_tier", None)  # it sets the price, not the answer
-        return self.provider.endpoint, body, self.repeat
+        return self.provider.endpoint, body, self.repeat, *([self.draw] if self.draw else [])
 
     def _fresh_reply(self, request: Request, grammar: ReplyGrammar) -> Reply:
         adapter, buy = self.adapter, self._buy

@@ -41,7 +41,7 @@ def from_status(status: int, codes: set[str], headers: Mapping[str, str], detail
         return AccountError(f"{where} rejected the key {said}")
     if status == 402 or codes & _BILLING or _NO_CREDIT.search(detail):
         return AccountError(f"the quota at {where} is used up {said}")
-    if _NO_TOOLS.search(detail):
+    if _NO_TOOLS.search(detail) or (status == 403 and "logprobs" in detail):
         return Unsupported(f"{where} refused the request {said}", detail)
     if status in (403, 404, 410) or codes & {"model_not_found", "model_decommissioned"}:
         return NoSuchModel(f"{where} does not offer this model to this key {said}")

@@ -65,6 +65,7 @@ class Profile(Record):
     schemas: Literal["enforced", "prompt"] = "enforced"
     turns: Literal["any", "bridged", "alternating"] = "any"
     thinking: int = Field(0, ge=0)
+    top_logprobs: int = Field(20, ge=0)
     prompt_cache: bool | None = None
     retires: date | None = None
     price: Price | None = None

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from llm_explainer.llm.profiles import Profile
 
 THINKING_ROOM = (2000, 8000, 32_000)  # tokens, of which the next is tried when thinking is cut off
+_FEW_LOGPROBS = 5
 _OPTIONAL = ("temperature", "presence_penalty", "frequency_penalty", "store", "prompt_cache_key")
 
 
@@ -46,6 +47,10 @@ def for_refusal(said: str, body: dict[str, Any], profile: Profile, applied: Sequ
         yield Remedy("reasoning_effort", "reasoning_effort was left out", {"omit": (*profile.omit, "reasoning_effort")})
     if "tools" in body and "reasoning_effort" not in profile.body and names("reasoning_effort"):
         yield _no_thinking(profile)
+    if "logprobs" in body and names(r"\w*log_?probs"):
+        if body["top_logprobs"] > _FEW_LOGPROBS:
+            yield Remedy("logprobs", "fewer log-probabilities were asked for", {"top_logprobs": _FEW_LOGPROBS})
+        yield Remedy("logprobs", "log-probabilities were left out", {"top_logprobs": 0})
     if names(r"role 'user' after role 'tool'|user\b.*\bafter\b.*\btool"):
         yield _BRIDGED
     if names(r"system role|developer instruction|roles must alternate"):

@@ -1,13 +1,15 @@
 """Our requests and replies in the words of the Chat Completions API."""
 
 import json
+from itertools import takewhile
 from typing import Any
 
-from llm_explainer.core.chat import Message, Reply, Request, ToolCall, Usage
+from llm_explainer.core.chat import Message, Reply, Request, TokenChoice, ToolCall, Usage
 from llm_explainer.llm.profiles import Profile
 from llm_explainer.llm.reply_text import without_thinking
 
 _DEFAULTS = {"temperature": 1, "presence_penalty": 0, "frequency_penalty": 0, "tool_choice": "auto"}
+_LEAST_LOGPROB = -700  # of which a float still holds the probability
 _FINISH_REASONS = {  # other servers' words for ours
     **dict.fromkeys(("max_tokens", "model_length", "model_context_window_exceeded"), "length"),
     **dict.fromkeys(("refusal", "safety", "recitation", "prohibited_content"), "content_filter"),
@@ -31,6 +33,8 @@ def request_body(request: Request, model: str, profile: Profile) -> dict[str, An
     if config.output_schema:
         schema = {"name": "reply", "strict": True, "schema": config.output_schema}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    if config.logprobs and profile.top_logprobs:
+        body |= {"logprobs": True, "top_logprobs": profile.top_logprobs}
     if native:  # otherwise the account's settings would choose the price, and whether the text is kept
         body |= {"service_tier": "default", "store": False}
     return profile.body | body
@@ -75,11 +79,29 @@ def parse_reply(content: bytes, asked_model: str) -> Reply | None:
             usage=_usage(usage),
             service_tier=body.get("service_tier"),
             thought=_has_thought(message, text, usage),
+            logprobs=_token_choices((choice.get("logprobs") or {}).get("content") or ()),
         )
         reply.model_dump_json()  # half of a surrogate pair could be neither stored nor sent back
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
     return reply
+
+
+def _token_choices(entries: Any) -> tuple[TokenChoice, ...]:
+    """Up to the first token without a probability. Servers write that as null, or as a sentinel such as -9999."""
+
+    def has_probability(entry: dict[str, Any]) -> bool:
+        return entry.get("logprob") is not None and bool(_LEAST_LOGPROB < entry["logprob"] < 1e-3)
+
+    def pair(entry: dict[str, Any]) -> tuple[str, float]:
+        return entry["token"].encode(errors="replace").decode(), entry["logprob"]
+
+    return tuple(
+        TokenChoice.of(
+            [*pair(entry), [pair(each) for each in entry.get("top_logprobs") or () if has_probability(each)]]
+        )
+        for entry in takewhile(has_probability, entries)
+    )
 
 
 def _finish_reason(choice: dict[str, Any]) -> str | None:

@@ -15,7 +15,7 @@ from llm_explainer.core.example import Example, check_unit_count
 from llm_explainer.core.records import Record, read_json, replacing
 from llm_explainer.core.versions import Versions
 
-FORMAT: Final = 4  # its stages and example have fields that formats 2 and 3 lack, each with a default
+FORMAT: Final = 5  # its stages and example have fields that formats 2 to 4 lack, each with a default
 MAX_CASSETTE_BYTES = 200_000_000
 MAX_MESSAGES = 10_000_000  # in all requests together, each of which repeats the one before
 
@@ -44,7 +44,7 @@ class StoredStage(Record):
 
 
 class Cassette(Record):
-    cassette: Literal[1, 2, 3, 4]
+    cassette: Literal[1, 2, 3, 4, 5]
     llm: str | None
     methods: dict[str, str]  # from the name that was given to the version that ran
     options: dict[str, JsonValue]

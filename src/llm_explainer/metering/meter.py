@@ -6,7 +6,7 @@ its `cache`, and then `pay`.
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,8 +19,9 @@ from llm_explainer.core.options import Options, option
 from llm_explainer.metering.cache import Cache
 from llm_explainer.metering.calls import CallLimit
 from llm_explainer.metering.ledger import Bill, Ledger, Payer
-from llm_explainer.metering.pacing import Pace
+from llm_explainer.metering.pacing import REQUESTS_AT_ONCE, Pace
 from llm_explainer.metering.retry import retry
+from llm_explainer.metering.tally import Irregularity, Rehearsal, Tally
 from llm_explainer.metering.tape import Tape
 
 Answer = TypeVar("Answer")
@@ -41,6 +42,18 @@ class MeterOptions(Options):
         None, "the most classifier calls that this command makes in all, set-up and scoring included", "N", ge=4
     )
     cache_dir: Path | None = option(None, "where paid replies are kept (default: your user cache)", "DIR")
+    concurrency: int | None = option(
+        None,
+        f"requests at once, and in a run documents (default: {REQUESTS_AT_ONCE} with a remote LLM or prompt, else 1)",
+        "N",
+        ge=1,
+        le=256,
+    )
+    rpm: float | None = option(None, "your limit of requests per minute", "N", gt=0)
+    tpm: float | None = option(None, "your limit of tokens per minute", "N", gt=0)
+
+    def new_pace(self) -> Pace:
+        return Pace(self.rpm, self.tpm, self.concurrency or REQUESTS_AT_ONCE)
 
     @property
     def cache_folder(self) -> Path:
@@ -55,6 +68,16 @@ class Meter:
     pace: Pace = field(default_factory=Pace)
     payer: Payer = _PREPARATION
     calls: CallLimit = field(default_factory=CallLimit)
+    tally: Tally = field(default_factory=Tally)
+    rehearsal: Rehearsal | None = None
+
+    def note(self, kind: Irregularity) -> None:
+        if not self.rehearsal:
+            self.tally.add(self.payer, kind)
+
+    def rehearsing(self) -> AbstractContextManager["Meter"]:
+        """Opens a meter under which a paid classifier is sent nothing, and no call counts against the limit."""
+        return self.opened(rehearsal=Rehearsal(), calls=CallLimit(), tape=Tape())
 
     @contextmanager
     def opened(self, **changes: Any) -> Iterator["Meter"]:

@@ -6,6 +6,8 @@ from time import monotonic
 
 from llm_explainer.metering.retry import LONGEST_WAIT, pause
 
+REQUESTS_AT_ONCE = 8
+
 
 @dataclass
 class Pace:
@@ -13,10 +15,14 @@ class Pace:
 
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None
+    at_once: int = REQUESTS_AT_ONCE  # of a classifier
     stop: threading.Event = field(default_factory=threading.Event)  # ends every wait
     _next_turn: float = 0.0
     _held_until: float = 0.0
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __post_init__(self) -> None:
+        self.slots = threading.Semaphore(self.at_once)
 
     def take_turn(self, tokens: int) -> None:
         shares = [n / limit for n, limit in ((1, self.requests_per_minute), (tokens, self.tokens_per_minute)) if limit]

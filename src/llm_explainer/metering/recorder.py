@@ -48,7 +48,7 @@ class Recorder(Tape):
 
     def asking_again(self, probe: Probe) -> Probe:
         """These answers pass the tape by, on which the first ones stand. The stage's output is what is kept."""
-        return replace(probe.asking_again(), classifier=self._live)
+        return replace(probe.asking_again(), classifier=self._live.asking_again())
 
     def cassette(self, example: Example, methods: dict[str, str], options: Mapping[str, Any]) -> Cassette:
         return Cassette(

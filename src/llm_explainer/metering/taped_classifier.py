@@ -1,5 +1,6 @@
 """A classifier whose answers stand in a cassette, under names that say what was asked and never in what order."""
 
+import copy
 import re
 from collections.abc import Callable
 
@@ -22,6 +23,11 @@ class TapedClassifier(Classifier):
         example = self._encode(source)
         self._labels = len(example.classifier.labels)
         return example
+
+    def asking_again(self) -> "TapedClassifier":
+        again = copy.copy(self)
+        again._look_up = lambda keys, width, ask: self._look_up(keys, width, lambda live: ask(live.asking_again()))
+        return again
 
     def logits(self, example: Example, masks: Masks, removal: Removal) -> Floats:
         return self._look_up(mask_keys(masks, removal), self._labels, lambda live: live.logits(example, masks, removal))

@@ -55,6 +55,8 @@ def to_shap(explanation: Explanation) -> Any:
             pieces.append(stretch.text)
         elif pieces and not stretch.unread:
             pieces[-1] += stretch.text
-    values, output = np.array(explanation.scores), logit(np.clip(explanation.probability, 1e-15, 1 - 1e-15))
+    values, output = np.array(explanation.scores), explanation.probability
+    if explanation.classifier.gives_probabilities:
+        output = logit(np.clip(output, 1e-15, 1 - 1e-15))
     names = [unit.text for unit in explanation.units]
     return shap.Explanation(values, float(output - values.sum()), np.array(pieces, dtype=object), feature_names=names)

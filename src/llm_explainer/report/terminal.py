@@ -1,6 +1,7 @@
 """Explanations of one text, for a terminal. Users' text goes into Text objects, which read no markup."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -15,7 +16,8 @@ from llm_explainer.report.wording import printable
 
 
 def to_terminal(explanations: Sequence[Explanation]) -> Group:
-    return Group(*_parts(explanations))
+    by_target = [list(_parts(list(alike))) for _, alike in groupby(explanations, key=lambda each: each.target)]
+    return Group(*[part for parts in by_target for part in (Text("\n"), *parts)][1:])
 
 
 def as_plain_text(parts: Iterable[RenderableType]) -> str:

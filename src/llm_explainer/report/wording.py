@@ -4,16 +4,23 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from llm_explainer.core.example import QUANTITIES, Output
 from llm_explainer.core.explanation import NOISE_DEVIATIONS, ByRemoval, Explanation, Metrics, Unit
+from llm_explainer.explainers.findings.sentences import shown_output
 from llm_explainer.faithfulness.metrics import figures_of
 from llm_explainer.faithfulness.significance import Relation
 from llm_explainer.faithfulness.statistics import Interval
 from llm_explainer.metering.ledger import dollars
+from llm_explainer.metering.tally import described_counts
 
 STRONGEST = 5
 # Blue and orange can be told apart with any common colour blindness.
 SUPPORTS, OPPOSES, UNSIGNED = (86, 160, 233), (240, 150, 50), (160, 160, 160)
 NO_SIGN = "These scores have no sign: darker grey is a higher score, and is neither for nor against the target."
+LABELS_ALONE = (
+    "The classifier gives labels alone, so its vote for the target is 1 or 0. A word shows only where removing it "
+    "helps to change the answer: weak evidence is missed, and the order is rougher than with probabilities."
+)
 COLUMNS = ("AOPC", "AOPC+", "AOPC-", "compr.", "suff.", "gap", "flip")
 PREDICTION = "predicts"
 LEGEND = (
@@ -78,14 +85,23 @@ def _shade(strength: float, signed: bool) -> tuple[int, int, int]:
 def headline(explanation: Explanation) -> list[str]:
     e = explanation
     chosen = "the predicted label" if e.target == e.predicted else f"the classifier predicts {e.predicted}"
+    output = e.classifier.output
+    quantity, shown = QUANTITIES[output], shown_output(output, e.probability)
+    if output == "value":
+        chosen = "--threshold would make a decision of it" if e.threshold is None else f"the decision is {e.predicted}"
     lines = [
-        f"Target: {e.target}, probability {e.probability:.4f} ({chosen})",
+        f"Target: {e.target}, {quantity} {f'{e.probability:.4f}' if output == 'probability' else shown} ({chosen})",
         f"Classifier: {e.classifier.name}" + (f" ({e.classifier.precision})" if e.classifier.precision else ""),
     ]
     if e.threshold is not None:
-        lines.append(f"Threshold: {e.target} counts as predicted from a probability of {e.threshold:.4g}")
+        lines.append(f"Threshold: {e.target} counts as predicted from a {quantity} of {e.threshold:.4g}")
+    if output != "probability":
+        lines.append(
+            LABELS_ALONE if output == "label" else f"Scores and faithfulness are in the {quantity}'s own units"
+        )
     if e.noise:
-        lines.append(noise_warning(e.noise))
+        lines.append(noise_warning(e.noise, output))
+    lines += e.notes
     if e.unread:
         characters = sum(len(span.text) for span in e.unread)
         lines.append(f"Unread: {characters:,} characters are past the classifier's window; --windows explains them too")
@@ -94,9 +110,10 @@ def headline(explanation: Explanation) -> list[str]:
     return lines
 
 
-def noise_warning(noise: float) -> str:
+def noise_warning(noise: float, output: Output = "probability") -> str:
+    units = " in log-odds" * (output == "probability")
     return (
-        f"The classifier is noisy: its answers to the same text vary by {noise:.2g} in log-odds (standard deviation), "
+        f"The classifier is noisy: its answers to the same text vary by {noise:.2g}{units} (standard deviation), "
         f"so scores of up to about {NOISE_DEVIATIONS * noise:.2g} can be noise alone."
     )
 
@@ -134,6 +151,8 @@ def _about_scores(explanation: Explanation) -> list[tuple[str, str]]:
 def facts(explanation: Explanation) -> list[tuple[str, str]]:
     e = explanation
     rows = [*_about_scores(e), ("cost", f"{counted(e.classifier_calls, 'classifier call')}, {dollars(e.usd)}")]
+    if e.irregular_answers:
+        rows.append(("answers", described_counts(e.irregular_answers)))
     if talk := e.conversation:
         faults = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in talk.faults.items())
         requests = f"{counted(talk.requests, 'request')} ({talk.cached_requests} cached), "
@@ -155,6 +174,7 @@ def facts(explanation: Explanation) -> list[tuple[str, str]]:
             "{baseline} baseline has probability {baseline_probability:.3f}"
         )
         advice = "" if e.details["converged"] else "; not converged, try --ig-steps auto"
+        template = template.replace("has probability", f"has {QUANTITIES[e.classifier.output]}")
         rows.append(("IG", template.format_map(e.details) + advice))
     return rows
 

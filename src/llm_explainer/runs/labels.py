@@ -31,6 +31,8 @@ class LabelMap:
 
     def of(self, labels: Collection[str]) -> dict[str, str | None]:
         """What each means, or None for none of the model's. A number is understood only beside the others."""
+        if self._info.output == "value":  # no label is right or wrong about a value
+            return dict.fromkeys(labels)
         own = {label: self._own[keys[0]] for label in labels if len(keys := _alike(label, self._own)) == 1}
         numbers = [label for label in labels if _is_number(label) and own.get(label, "") is not None]
         meanings = self._numbers(numbers, own) | {label: self._word(label) for label in labels if not _is_number(label)}

@@ -12,7 +12,6 @@ from llm_explainer.core.options import Options, comma_list, option
 
 AS_PAIR = "pair"
 PLACEHOLDER = re.compile(r"\{(title|abstract)\}")
-CONVERSATIONS_AT_ONCE = 8
 EditMetric = Literal["edits", "flipped", "size", "foresight"]
 AuditMetric = Literal["recall", "explained"]
 Metric = Literal["gap", "prediction", "aopc", EditMetric, AuditMetric]
@@ -74,11 +73,6 @@ class BatchOptions(Options):
     sampling: Literal["even", "random"] = option(
         "even", "draw them evenly over the target's probability, which classifies the file first, or at random"
     )
-    concurrency: int | None = option(
-        None, f"documents at once (default: {CONVERSATIONS_AT_ONCE} with a remote LLM, else 1)", "N", ge=1, le=256
-    )
-    rpm: float | None = option(None, "your limit of requests per minute", "N", gt=0)
-    tpm: float | None = option(None, "your limit of tokens per minute", "N", gt=0)
     scheduler: str | None = option(None, "a Dask scheduler whose workers run the classifier", "ADDRESS")
     on_status: Callable[[Status], None] | None = None
 

@@ -12,7 +12,7 @@ import numpy as np
 from llm_explainer.auditing.lab import Evidence, Lab
 from llm_explainer.auditing.rules.passage import Passage
 from llm_explainer.auditing.rules.rule import BeforeAndAfter, Version
-from llm_explainer.core.classifier import Floats
+from llm_explainer.core.classifier import Floats, from_log_odds
 from llm_explainer.faithfulness.statistics import interval_of
 
 FALSE_DISCOVERIES = 0.05
@@ -68,6 +68,6 @@ def example_of(lab: Lab, evidence: Evidence) -> BeforeAndAfter:
 
 def _version(lab: Lab, text: Passage, label: int) -> Version:
     first, *second = map(str, text.segments)
-    probability = float(np.exp(-np.logaddexp(0, -lab.scores([text])[0, label])))
+    probability = float(from_log_odds(lab.info, lab.scores([text])[0, label]))
     predicted = str(lab.decisions([text], label)[0])
     return Version(text=first, pair=next(iter(second), None), probability=probability, predicted=predicted)

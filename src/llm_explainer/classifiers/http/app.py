@@ -1,6 +1,6 @@
 """The classifier server's routes. They keep no state, so a client can outlive a restart."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from llm_explainer.classifiers.http.protocol import (
     RelevanceQuestion,
 )
 from llm_explainer.classifiers.neural.huggingface import HuggingFaceClassifier
+from llm_explainer.classifiers.own_units import encode_with_own_units
 from llm_explainer.core.classifier import Masks, find_label, masks_from
 from llm_explainer.core.errors import ExplainerError, InputError
 from llm_explainer.core.example import Example
@@ -26,7 +27,8 @@ from llm_explainer.core.records import first_problem
 def create_app(model: HuggingFaceClassifier, token: str | None = None) -> FastAPI:
     classifier, info = model.for_threads(), model.info
     identity = protocol.identity(info)
-    encode = lru_cache(maxsize=protocol.MAX_WAITING)(classifier.encode)  # a client asks about one text many times
+    # A client asks about one text many times.
+    encode = lru_cache(maxsize=protocol.MAX_WAITING)(partial(encode_with_own_units, classifier))
     app = FastAPI(title="llm-explainer classifier server", version="1", redoc_url=None)
     app.add_middleware(Guard, token=token)
     app.add_exception_handler(RequestValidationError, _invalid)

@@ -26,13 +26,15 @@ Answer = TypeVar("Answer", bound=Record)
 
 
 @cache
-def _connections(loopback: bool) -> httpx2.Client:
+def connections(loopback: bool) -> httpx2.Client:
     # A proxy from the environment must not see texts that were meant to stay on this machine.
     return httpx2.Client(timeout=httpx2.Timeout(_ANSWER_SECONDS, connect=10), trust_env=not loopback)
 
 
 class RemoteClassifier(Classifier):
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, retries: bool = True) -> None:
+        """One whose attempts cost money leaves the `retries` to the meter."""
+        self._patience = RESTART_SECONDS if retries else -1
         try:
             address = httpx2.URL(url)
         except httpx2.InvalidURL as error:
@@ -64,7 +66,7 @@ class RemoteClassifier(Classifier):
                 "sources": [each.model_dump() for each in sources[start : start + size]],
                 "identity": self._identity,
             }
-            rows += self._request("predict", body, protocol.Logits, RESTART_SECONDS).logits
+            rows += self._request("predict", body, protocol.Logits, self._patience).logits
         return np.array(rows)
 
     def blend(self, example: Example, keep: Floats, baseline: Baseline, target: int | None) -> tuple[Floats, Floats]:
@@ -86,7 +88,7 @@ class RemoteClassifier(Classifier):
 
     def _ask(self, route: str, source: TextInput, kind: type[Answer], **more: Any) -> Answer:
         body = {"source": source.model_dump(), "identity": self._identity, **more}
-        return self._request(route, body, kind, RESTART_SECONDS)
+        return self._request(route, body, kind, self._patience)
 
     def _request(self, route: str, body: Any, kind: type[Answer], patience: float) -> Answer:
         retrying = tenacity.Retrying(
@@ -95,7 +97,7 @@ class RemoteClassifier(Classifier):
             retry=tenacity.retry_if_exception(_may_pass) | tenacity.retry_if_result(lambda r: r.status_code in _BUSY),
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
         )
-        send, method = _connections(self._loopback).request, "GET" if body is None else "POST"
+        send, method = connections(self._loopback).request, "GET" if body is None else "POST"
         address = f"{self._url}/v1/{route}?revision={protocol.REVISION}"
         try:
             response = retrying(send, method, address, json=body, headers=self._headers)
@@ -111,6 +113,8 @@ class RemoteClassifier(Classifier):
             release = " of release 0.5.0 or later" if route == "predict" else ""
             how = f"does not answer like llm-explainer serve{release} (HTTP {response.status_code})"
             raise (Unavailable if release else ClassifierError)(f"{self._url} {how}")
+        if status in _BUSY and patience < 0:
+            raise Unavailable(f"{self._url}: {detail}")
         if status == 409:
             raise Unavailable(f"the model behind {self._url} has changed: it was {self._identity}, and {detail}")
         raise (InputError if status in (413, 422) else ClassifierError)(f"{self._url}: {detail}")

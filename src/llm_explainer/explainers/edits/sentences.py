@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from llm_explainer.core.example import QUANTITIES
 from llm_explainer.core.findings import Criterion, Edits, Outcome, TriedEdit, Verdict
 from llm_explainer.core.probe import Probe
 from llm_explainer.explainers.edits.changes import Excerpt, excerpts
-from llm_explainer.explainers.findings.sentences import NO_FLIP, chance, on_one_line
+from llm_explainer.explainers.findings.sentences import NO_FLIP, on_one_line, shown_output
 
 _SURPRISES = 3
 _WHOLE_TEXT, _MARGIN = 300, 40  # characters; a longer text is shown only around its changes
@@ -27,7 +28,8 @@ class EditWriter:
     def __init__(self, probe: Probe) -> None:
         self._source, self._decided = probe.example.source, probe.decision(probe.original())
         self._target = probe.example.classifier.labels[probe.target]
-        self._before = chance(float(probe.probability(probe.original())))
+        self._output = probe.example.classifier.output
+        self._before = shown_output(self._output, float(probe.probability(probe.original())))
 
     def summary(self, edits: Edits, criteria: Sequence[Criterion], of_search: Sequence[str]) -> tuple[str, ...]:
         others = [edit for edit in edits.surprises if edit != edits.flip]
@@ -83,7 +85,8 @@ class EditWriter:
         return f"{happened[edit.outcome]} ({self._move(edit)})"
 
     def _move(self, edit: TriedEdit) -> str:
-        return f"probability of {self._target} from {self._before} to {chance(edit.probability)}"
+        after = shown_output(self._output, edit.probability)
+        return f"{QUANTITIES[self._output]} of {self._target} from {self._before} to {after}"
 
     def _change(self, edit: TriedEdit) -> str:
         return "changing {} to {}".format(*self._before_and_after(edit, 0, _MARGIN // 4))

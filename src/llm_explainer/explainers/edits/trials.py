@@ -62,6 +62,6 @@ class EditTester:
             return "flips"
         move = float(decision.probability(logits) - decision.probability(original))
         shift = abs(float(decision.margin(logits) - decision.margin(original)))
-        if abs(move) < LEAST_MOVE or not beyond_noise(self._probe, shift):
+        if abs(move) < LEAST_MOVE * self._probe.extent or not beyond_noise(self._probe, shift):
             return "same"
         return "strengthens" if move > 0 else "weakens"

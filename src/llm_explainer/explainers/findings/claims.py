@@ -36,7 +36,7 @@ def beyond_noise(probe: Probe, change: float) -> bool:
 
 
 def holds(probe: Probe, direction: Direction, effect: float) -> bool:
-    return _along(direction, effect) >= LEAST_EFFECT and beyond_noise(probe, _along(direction, effect))
+    return _along(direction, effect) >= LEAST_EFFECT * probe.scale and beyond_noise(probe, _along(direction, effect))
 
 
 def _along(direction: Direction, effect: float) -> float:
@@ -73,7 +73,7 @@ class ClaimTester:
             return None
         others = probe.masks(controls.to_measure())
         for fall in self._falls(probe.logits(others[probe.can_answer(others, self._removal)], self._removal)):
-            if along - _along(direction, fall) < LEAST_EFFECT or along < _BEYOND_CONTROLS * abs(fall):
+            if along - _along(direction, fall) < LEAST_EFFECT * probe.scale or along < _BEYOND_CONTROLS * abs(fall):
                 return None
         self._typed.look_for_noise(self._strings, mask[0], self._removal)
         return Claim(

@@ -15,27 +15,27 @@ class Decision:
         info, original = probe.example.classifier, probe.original()
         self._probe, self.label = probe, probe.decision(original)
         # Otherwise the target is one of several labels that lost, and its scores say little about the winner.
-        self.is_about_target = bool(info.activation == "sigmoid" or len(info.labels) == 2 or probe.chooses(original))
+        self.is_about_target = bool(not info.has_rivals or len(info.labels) == 2 or probe.chooses(original))
         self._side = 1 if probe.chooses(original) else -1
-        self._winner = probe.target if info.activation == "sigmoid" else info.labels.index(self.label)
+        self._winner = info.labels.index(self.label) if info.has_rivals else probe.target
         noise = probe.example.noise_by_label
         self._clearance = NOISE_MARGIN / 2 * max(noise[self._winner], probe.noise) if noise else 0
 
     def probability(self, logits: Floats) -> Floats:
         info = self._probe.example.classifier
         chance = probability(info, logits, self._winner)
-        return 1 - chance if info.activation == "sigmoid" and self._side < 0 else chance
+        return chance if info.has_rivals or self._side > 0 else 1 - chance
 
     def margin(self, logits: Floats) -> Floats:
         """How far, in log-odds, each row is from another decision. It is negative once that is made."""
         probe = self._probe
-        threshold = probe.threshold or 0.5
-        from_threshold = self._side * (probe.log_odds(logits) - np.log(threshold / (1 - threshold)))
-        if probe.example.classifier.activation == "sigmoid" or (probe.threshold and self._side > 0):
+        from_threshold = self._side * (probe.log_odds(logits) - probe.boundary)
+        has_threshold = probe.threshold is not None
+        if not probe.example.classifier.has_rivals or (has_threshold and self._side > 0):
             return np.asarray(from_threshold)
-        rivals = np.delete(logits, [self._winner, *([probe.target] if probe.threshold else [])], axis=-1)
+        rivals = np.delete(logits, [self._winner, *([probe.target] if has_threshold else [])], axis=-1)
         lead = logits[..., self._winner] - rivals.max(axis=-1, initial=-np.inf)
-        return np.asarray(np.minimum(lead, from_threshold) if probe.threshold else lead)
+        return np.asarray(np.minimum(lead, from_threshold) if has_threshold else lead)
 
     def stands(self, logits: Floats) -> bool:
         """Whether it is made again, beyond the classifier's noise."""
@@ -57,7 +57,7 @@ class DecisionGame(Game):
         self.decision, self.has_relevance = decision, False
 
     def _odds(self, logits: Floats) -> Floats:
-        return self.decision.margin(logits)
+        return self.decision.margin(logits) / self.probe.scale
 
     def _flips(self, logits: Floats) -> Masks:
         """A decision about the target can change only where the target changes sides, which is quicker to see."""

@@ -67,7 +67,9 @@ class EditSearch:
     def enough(self) -> Edit | None:
         strings = self._typed.new_probe(drops_unread=True)
         game = DecisionGame(strings, _CALLS_FOR_ENOUGH, self._decision)
-        kept = _fewest_kept(game, self._order, _STILL_SURE * float(self._decision.probability(self._probe.original())))
+        whole = float(self._decision.probability(self._probe.original()))
+        extent = whole if self._probe.example.classifier.gives_probabilities else self._probe.extent
+        kept = _fewest_kept(game, self._order, whole - (1 - _STILL_SURE) * extent)
         return None if kept is None else self._edit("keep", strings, ~kept, game.removal)
 
     def _edit(self, kind: Literal["remove", "keep"], strings: Probe, removed: Masks, removal: Removal) -> Edit:

@@ -47,7 +47,7 @@ def find(
         hypothesis: tester.test(hypothesis) for hypothesis in islice(filter(tester.can_test, promising), _OWN_CLAIMS)
     }
     edits = EditSearch(probe, typed, span_index, scores)
-    is_firm = edits.decision_is_firm()
+    is_firm = probe.has_decision and edits.decision_is_firm()
     findings = Findings(
         summary=(),
         claims=_merged([(hypothesis, claim) for hypothesis, claim in (*stated.items(), *own.items()) if claim]),

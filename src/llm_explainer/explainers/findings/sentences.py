@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from llm_explainer.core.classifier import ALMOST_ZERO
+from llm_explainer.core.example import QUANTITIES, Output
 from llm_explainer.core.findings import Claim, Edit, Findings
 from llm_explainer.core.probe import Probe
 from llm_explainer.explainers.findings.claims import beyond_noise
@@ -25,7 +26,7 @@ def summary(findings: Findings, probe: Probe, span_index: SpanIndex, *, decision
     sentences += writer.telling_rewrite(findings)
     if decision_is_firm:
         sentences.append(writer.flip(findings.flip) if findings.flip else NO_FLIP)
-    else:
+    elif probe.has_decision:
         sentences.append("The classifier's noise can change its decision on this text, without any edit.")
     if findings.enough:
         sentences.append(writer.enough(findings.enough))
@@ -45,11 +46,13 @@ class _Writer:
         removing = _REMOVING[claim.removal or self._info.removals[0]]
         odds = float(self._probe.log_odds(self._probe.original()))
         is_infinite = any(math.isclose(abs(each), -math.log(ALMOST_ZERO)) for each in (odds, odds - claim.effect))
+        in_log_odds = self._info.gives_probabilities and not is_infinite
         return (
             f"{'For' if claim.direction == 'supports' else 'Against'} {self._target}: {quotes}{named}. "
             f"{removing.capitalize()} {'it' if len(claim.spans) == 1 else 'them together'} "
-            f"takes the probability from {chance(self._before)} to {chance(claim.probability)}"
-            f"{'' if is_infinite else f' (log-odds {-claim.effect:+.1f})'}.{self._to_repeat(claim, is_complete)}"
+            f"takes the {QUANTITIES[self._info.output]} from {self._shown(self._before)} to "
+            f"{self._shown(claim.probability)}"
+            f"{f' (log-odds {-claim.effect:+.1f})' if in_log_odds else ''}.{self._to_repeat(claim, is_complete)}"
         )
 
     def no_claim(self) -> str:
@@ -102,7 +105,10 @@ class _Writer:
         return how, is_complete
 
     def _probability(self, edit: Edit) -> str:
-        return f"probability of {self._target} {chance(edit.probability)}"
+        return f"{QUANTITIES[self._info.output]} of {self._target} {self._shown(edit.probability)}"
+
+    def _shown(self, output: float) -> str:
+        return shown_output(self._info.output, output)
 
 
 def _layout(text: str) -> list[list[str]]:
@@ -128,6 +134,10 @@ def on_one_line(text: str) -> str:
 
 def _logit(probability: float) -> float:
     return math.log(max(probability, ALMOST_ZERO) / max(1 - probability, ALMOST_ZERO))
+
+
+def shown_output(kind: Output, output: float) -> str:
+    return chance(output) if kind == "probability" else f"{output:z,.0f}" if abs(output) >= 1000 else f"{output:z.4g}"
 
 
 def chance(probability: float) -> str:

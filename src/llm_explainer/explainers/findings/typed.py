@@ -36,7 +36,7 @@ class Typed:
         if self._editor is None:
             return given
         typist = _Typist(given, partial(self.texts, drops_unread=drops_unread))
-        return Probe(typist, given.example, given.target, given.threshold)
+        return Probe(typist, given.example, given.target, given.threshold, scale=given.scale)
 
     def look_for_noise(self, strings: Probe, mask: Masks, removal: Removal) -> None:
         """Sets the answer of a `new_probe` beside that of the given one. A function may be noisy on some texts only."""
@@ -44,8 +44,8 @@ class Typed:
         if self._editor is None or not given.example.whole_logits:
             return
         both = np.vstack([probe.logits(mask[None], removal) for probe in (strings, given)])
-        is_rounding = np.ptp(given.probability(both)) < _ROUNDING
-        if not is_rounding and np.ptp(given.log_odds(both)) > _SAME + NOISE_MARGIN * given.noise:
+        is_rounding = np.ptp(given.probability(both)) < _ROUNDING * given.extent
+        if not is_rounding and np.ptp(given.log_odds(both)) > _SAME * given.scale + NOISE_MARGIN * given.noise:
             self.has_met_noise = True
 
     def texts(self, mask: Masks, removal: Removal, *, drops_unread: bool = False) -> dict[str, str]:

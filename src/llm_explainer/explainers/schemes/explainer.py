@@ -5,6 +5,7 @@ from typing import Any
 
 from llm_explainer.conversation.loop import Conversation
 from llm_explainer.core.chat import ChatModel, Effort, Tool
+from llm_explainer.core.errors import InputError
 from llm_explainer.core.example import ClassifierInfo
 from llm_explainer.core.explanation import Attribution, ConversationSummary
 from llm_explainer.core.options import Settings
@@ -34,7 +35,7 @@ class SchemeExplainer(Explainer):
     uses_llm = True
 
     def __init__(self, scheme: Scheme, settings: Settings) -> None:
-        self._scheme, self._llm_options = scheme, settings[LLMOptions]
+        self._scheme, self._settings, self._llm_options = scheme, settings, settings[LLMOptions]
         self._criteria = settings[CriteriaOptions].criteria
         self._algorithms = {name: ALGORITHMS[name](settings) for name in scheme.definition.algorithms}
         self.name, self.identity, self.files = scheme.name, scheme.identity, scheme.sources
@@ -44,6 +45,11 @@ class SchemeExplainer(Explainer):
         self.optimises_gap = isinstance(scheme.definition.steps[-1], Conclude)
         self._max_calls = settings[CallBudgetOptions].max_calls if scheme.definition.steps[-1].keeps_to_budget else None
         self.waits_for_server = not self._llm_options.is_embedded
+
+    def changed(self, **options: Any) -> Explainer:
+        other = SchemeExplainer(self._scheme, self._settings.changed(**options))
+        other.name = self.name
+        return other
 
     def versions(self) -> Versions:
         return self._scheme.versions
@@ -60,6 +66,11 @@ class SchemeExplainer(Explainer):
         }
 
     def check(self, classifier: ClassifierInfo) -> None:
+        if classifier.output in ("value", "margin"):
+            raise InputError(
+                f"{self.identity} tells its LLM of probabilities, and {classifier.name} gives a {classifier.output}; "
+                "use rank-search, code-edits or shap"
+            )
         for algorithm in self._algorithms.values():
             algorithm.check(classifier)
         if self.makes_edits:

@@ -10,13 +10,20 @@ FEW_UNITS = 12  # up to here, the search can weigh every subset
 FINDINGS_FROM = 120  # calls; a smaller budget goes to the scores alone
 _TOKENS_TO_READ = 9000  # in all the passes of a search by relevance, whose time follows that
 _FEWEST_CALLS, _MOST_CALLS = 24, 240
+DEAR_CALLS, _DEAR_CALLS_WITH_RELEVANCE = 128, 48  # where each costs money, or a pass of an LLM
+_FOR_ANOTHER_LABEL = 12  # beside all the answers that the labels before it got
 
 
 def usual_calls(probe: Probe) -> int:
     """For the scores. Relevance tells of every unit in one pass, and without it each takes about a call."""
+    has_relevance = "relevance" in probe.example.classifier.abilities
+    if probe.follows_another_label:
+        return _FOR_ANOTHER_LABEL
+    if probe.example.call_price:
+        return _DEAR_CALLS_WITH_RELEVANCE if has_relevance else DEAR_CALLS
     if probe.size <= FEW_UNITS:
         return _MOST_CALLS
-    if "relevance" in probe.example.classifier.abilities:
+    if has_relevance:
         return min(max(_TOKENS_TO_READ // max(1, probe.example.token_count), _FEWEST_CALLS), _MOST_CALLS)
     return USUAL_CALLS - findings.CALLS
 
@@ -43,4 +50,6 @@ class RankSearch(BudgetedAlgorithm):
         with_findings = not self.options.max_calls or calls + probe.example.setup_calls >= FINDINGS_FROM
         # Just short of that, calls go unused. Otherwise a larger budget would leave less for the scores.
         calls = calls - findings.CALLS if with_findings else min(calls, FINDINGS_FROM - findings.CALLS)
-        return rank_search(probe, calls, self.options.seed, with_findings=with_findings)
+        found = rank_search(probe, calls, self.options.seed, with_findings=with_findings)
+        scores = [score and score * probe.scale for score in found.scores]  # back in the output's own units
+        return found.model_copy(update={"scores": scores, "score_noise": found.score_noise * probe.scale})

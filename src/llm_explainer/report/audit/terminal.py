@@ -29,7 +29,12 @@ def describe_audit(audit: Audit) -> Iterator[RenderableType]:
         yield plain_table(["rule", f"effect on {audit.target}" if audit.target else "effect", "in", "decides"], rows)
         named = [f"* {rule.name}: {wording.tested_as(rule)}" for rule in audit.rules if rule.named_by == "llm"]
         yield plain_lines(
-            ["", wording.EFFECT, *(["A name with * is the LLM's word. What was tested:"] if named else []), *named]
+            [
+                "",
+                wording.effect(audit),
+                *(["A name with * is the LLM's word. What was tested:"] if named else []),
+                *named,
+            ]
         )
     if audit.criteria:
         rows = [[each.text[:80], wording.criterion_verdict(each)] for each in audit.criteria]
@@ -39,9 +44,12 @@ def describe_audit(audit: Audit) -> Iterator[RenderableType]:
 
 def describe_audit_forecast(forecast: AuditForecast) -> Iterator[RenderableType]:
     lines = [f"It would take at most {forecast.most_calls:,} classifier calls, most of them on short texts."]
+    if forecast.classifier_usd:
+        lines.append(f"All of those calls would cost about {dollars(forecast.classifier_usd)}. Most audits need fewer.")
     if forecast.llm:
         expected, worst = dollars(forecast.expected_usd), dollars(forecast.worst_usd)
-        lines.append(f"{forecast.llm} would cost about {expected}, and {worst} if every reply ran to its limit.")
+        payees = forecast.llm + " and the classifier" * bool(forecast.classifier_usd)
+        lines.append(f"{payees} would cost about {expected}, and {worst} if every reply ran to its limit.")
     yield from (describe_input(forecast.input), Text()) if forecast.input else ()
     yield plain_lines([*lines, "Nothing was spent."])
 
@@ -62,5 +70,6 @@ def describe_check(check: Check) -> Iterator[RenderableType]:
     on = f", and on {wording.label_named(str(labels.pop()))}" if len(labels) == 1 else ""
     gates, failed = sum(rule.must is not None for rule in check.rules), sum(bool(rule.problem) for rule in check.rules)
     outcome = f"{failed} of {gates} rules with a must fail." if failed else "Every rule with a must passes."
-    summary = f"Effects are in log-odds{on}. They are of {check.classifier}, on {check.documents:,} documents."
+    units = wording.units(check.output)
+    summary = f"Effects are in {units}{on}. They are of {check.classifier}, on {check.documents:,} documents."
     yield plain_lines(["", summary, *check.notes, outcome if gates else "No rule has a must, so nothing can fail."])

@@ -5,14 +5,30 @@ from collections.abc import Iterator, Sequence
 from llm_explainer.auditing.result import Audit, Cause, CheckedRule, CriterionResult
 from llm_explainer.auditing.rules.naming import describe
 from llm_explainer.auditing.rules.rule import NamedRule, Rule
+from llm_explainer.core.example import QUANTITIES, Output
+from llm_explainer.explainers.findings.sentences import shown_output
 from llm_explainer.metering.ledger import dollars
 
 LLM_NAME = "The name is the LLM's word. What was tested is"
-EFFECT = (
+_EFFECT = (
     "An effect is the change in log-odds that a rule makes, with its 95% interval: "
     "+1 takes a probability from 0.50 to 0.73, and +3 to 0.95."
 )
 _LEADING = 3
+
+
+def units(output: Output) -> str:
+    return "log-odds" if output == "probability" else f"the {QUANTITIES[output]}'s own units"
+
+
+def effect(audit: Audit) -> str:
+    if audit.output == "probability":
+        return _EFFECT
+    return f"An effect is the change in the {quantity(audit)} that a rule makes, with its 95% interval."
+
+
+def quantity(audit: Audit) -> str:
+    return QUANTITIES[audit.output]
 
 
 def side(audit: Audit, rule: Rule) -> str:
@@ -39,7 +55,9 @@ def percent(share: float) -> str:
     return "under 1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
-def chance(probability: float) -> str:
+def chance(audit: Audit, probability: float) -> str:
+    if audit.output != "probability":
+        return shown_output(audit.output, probability)
     return f"{probability:.2f}" if 0.01 <= probability <= 0.99 else f"{probability:.4f}"
 
 

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any
 
 from llm_explainer.core.errors import InputError
+from llm_explainer.core.example import QUANTITIES
 from llm_explainer.report import wording
 from llm_explainer.report.study.gather import Explained, Study, explained
 from llm_explainer.runs.folder import MethodOutcome, RunFolder
@@ -52,6 +53,7 @@ def _entry(folder: RunFolder, item: Explained) -> dict[str, Any]:
         "text": " ".join(filter(None, (first.text, first.pair))),
         "target": first.target,
         "probability": first.probability,
+        "quantity": QUANTITIES[first.classifier.output],
         "predicted": first.predicted,
         "label": document.label,
         "packed": base64.b64encode(gzip.compress(detail, 3, mtime=0)).decode(),

@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from llm_explainer.core.classifier import Floats
+from llm_explainer.core.example import QUANTITIES
 from llm_explainer.core.explanation import CURVE_POINTS
 from llm_explainer.faithfulness.statistics import Interval, both_given
 from llm_explainer.report.study import svg
@@ -65,8 +66,8 @@ def draw_series(
 def curves(view: View) -> Figure:
     sides = {
         "all": ("A. All units", "move in the stated direction"),
-        "positive": ("B. Positive units", "fall in probability"),
-        "negative": ("C. Negative units", "rise in probability"),
+        "positive": ("B. Positive units", f"fall in {QUANTITIES[view.output]}"),
+        "negative": ("C. Negative units", f"rise in {QUANTITIES[view.output]}"),
     }
     shares, panels = np.linspace(0, 100, CURVE_POINTS + 1).tolist(), []
     for side, (title, label) in sides.items():

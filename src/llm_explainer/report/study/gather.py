@@ -10,7 +10,7 @@ from pydantic import AliasPath, ConfigDict, Field
 
 from llm_explainer.core.classifier import Floats
 from llm_explainer.core.errors import InputError, StorageError
-from llm_explainer.core.example import Removal, UnitKind
+from llm_explainer.core.example import Output, Removal, UnitKind
 from llm_explainer.core.explanation import CURVE_POINTS, ByRemoval, Curves, Explanation, Metrics
 from llm_explainer.core.records import Record, digest
 from llm_explainer.faithfulness.metrics import figures_of
@@ -73,8 +73,8 @@ class Explained:
 class View:
     """The documents of one target: all of them, or those that were classified correctly."""
 
-    def __init__(self, target: str, correct_only: bool, methods: Sequence[str]) -> None:
-        self.target, self.correct_only, self.methods = target, correct_only, methods
+    def __init__(self, target: str, correct_only: bool, methods: Sequence[str], output: Output) -> None:
+        self.target, self.correct_only, self.methods, self.output = target, correct_only, methods, output
         self.rows = [*methods, FLOOR]
         count = len(self.rows)
         self._means, self._differences = Moments(count, len(_FIGURES)), Moments(count, count, len(_FIGURES))
@@ -198,6 +198,8 @@ class Study:
         self.documents = folder.count_documents()
         self.views: dict[tuple[str, bool], View] = {}
         self.labels: Sequence[str] = ()
+        self.output: Output = "probability"
+        self.irregular_answers: Counter[str] = Counter()
         self.noises: list[float] = []  # of the documents on which the classifier's answers varied
         self.errors: Counter[tuple[str, str]] = Counter()
         self.decisions: Counter[str] = Counter()
@@ -213,7 +215,8 @@ class Study:
 
     def _add(self, item: Explained) -> None:
         first, scored = item.first, [figures_of(result) if result else None for result in item.results]
-        self.labels = first.classifier.labels
+        self.labels, self.output = first.classifier.labels, first.classifier.output
+        self.irregular_answers.update(sum((Counter(r.irregular_answers) for r in item.results if r), Counter()))
         self.noises += [first.noise] if first.noise else []
         shared = next(filter(None, scored), None)
         rows: list[ByRemoval | None] = [*scored, shared.random_floor if shared else None]
@@ -225,7 +228,7 @@ class Study:
         correct = item.document.label is not None and is_correct(item.document, first)
         for key in [(first.target, False), *([(first.target, True)] if correct else [])]:
             if key not in self.views:
-                self.views[key] = View(*key, self.methods)
+                self.views[key] = View(*key, self.methods, self.output)
             self.views[key].add(item, figures, curves, terms)
         self.disagreements.append((disagreement(item.scores, item.signed), item.document.id))
         if shared:

@@ -21,7 +21,7 @@ function refreshList() {
   listed = entries.filter((entry) => `${entry.id} ${entry.text}`.toLowerCase().includes(wanted));
   listed.sort(ORDERS[byId("sort").value]);
   const line = (entry) =>
-    `${entry.id} · disagreement ${entry.disagreement?.toFixed(2) ?? "-"} · p ${entry.probability.toFixed(3)} · ${entry.text.slice(0, 90)}`;
+    `${entry.id} · disagreement ${entry.disagreement?.toFixed(2) ?? "-"} · ${entry.quantity === "probability" ? "p" : entry.quantity} ${entry.probability.toFixed(3)} · ${entry.text.slice(0, 90)}`;
   byId("list").replaceChildren(...listed.map((entry) => element("option", line(entry))));
   byId("list").selectedIndex = 0;
   byId("found").textContent = `${listed.length} of ${entries.length}`;
@@ -40,7 +40,7 @@ async function showDocument() {
   const detail = entry ? await unpack(entry.packed) : { methods: [] };
   if (entry !== chosen) return; // another was chosen meanwhile
   byId("heading").textContent = entry
-    ? `${entry.id}: “${entry.target}” has probability ${entry.probability.toFixed(3)}; predicted “${entry.predicted}”` +
+    ? `${entry.id}: “${entry.target}” has ${entry.quantity} ${entry.probability.toFixed(3)}; predicted “${entry.predicted}”` +
       (entry.label === null ? "" : `, labelled “${entry.label}”`)
     : "No document matches.";
   columns = [];

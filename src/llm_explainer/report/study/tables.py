@@ -52,7 +52,7 @@ def sample(view: View, unit: str) -> Table:
         truth, chance, right = np.array(view.labelled).T
         of_the_truth = np.where(truth, chance, 1 - chance).clip(1e-15)
         rows += [("labelled documents", len(truth)), (f"labelled {view.target}", int(truth.sum()))]
-        rows.append(("cross-entropy", -np.log(of_the_truth).mean()))
+        rows.append(("cross-entropy", -np.log(of_the_truth).mean() if view.output == "probability" else None))
         rows.append(("AUROC", float(auroc(truth, chance)) if np.ptp(truth) else None))
         rows.append(("accuracy", right.mean()))
     note = (

@@ -2,13 +2,15 @@
 
 from statistics import median
 
+from llm_explainer.core.example import QUANTITIES
 from llm_explainer.explainers.baselines.simple import Random
 from llm_explainer.faithfulness.metrics import FEW, REMOVAL_NAMES
 from llm_explainer.faithfulness.significance import Relation, fewest_values, relation_to_zero
 from llm_explainer.faithfulness.statistics import Interval
 from llm_explainer.metering.ledger import dollars
+from llm_explainer.metering.tally import described_counts
 from llm_explainer.report.study.gather import PREDICTION, Study, View
-from llm_explainer.report.wording import counted, noise_warning, with_interval
+from llm_explainer.report.wording import LABELS_ALONE, counted, noise_warning, with_interval
 
 _FEWEST_DOCUMENTS = 5
 _ENOUGH_COVERAGE = 0.95  # a method may lack this few documents and still be trusted, as after one refusal by an LLM
@@ -44,10 +46,16 @@ def collapse(study: Study) -> str | None:
 def cautions(study: Study) -> list[str]:
     """What a reader must know before any answer."""
     found = [collapse(study)]
+    if study.output != "probability":
+        instead = f"Where this page speaks of probabilities or log-odds, read the {QUANTITIES[study.output]}."
+        found.append(f"{LABELS_ALONE} {instead}" if study.output == "label" else instead)
+    if study.irregular_answers:
+        found.append(f"Of the classifier's answers: {described_counts(study.irregular_answers)}.")
     if study.noises:
         found.append(
-            f"{noise_warning(median(study.noises))} That is the median of the {len(study.noises):,} documents on "
-            "which it varied. The methods were scored on fresh answers, so none gains by fitting the noise."
+            f"{noise_warning(median(study.noises), study.output)} That is the median of the {len(study.noises):,} "
+            "documents on which it varied. The methods were scored on fresh answers, so none gains by fitting "
+            "the noise."
         )
     if lacking := study.documents - len(study.disagreements):
         found.append(

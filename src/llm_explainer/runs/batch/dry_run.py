@@ -9,10 +9,14 @@ import numpy as np
 
 from llm_explainer.core.errors import ExplainerError, reraise_if_fatal
 from llm_explainer.core.probe import Probe
-from llm_explainer.core.progress import ProgressOptions
+from llm_explainer.core.progress import ProgressOptions, silent
 from llm_explainer.explainers.explainer import Explainer
+from llm_explainer.explainers.results import attribute, scored
+from llm_explainer.explainers.search.rank_search import RankSearch
 from llm_explainer.faithfulness.scorer import ScoringOptions, calls_to_score
 from llm_explainer.metering.ledger import Ledger
+from llm_explainer.metering.meter import MeterOptions
+from llm_explainer.metering.tally import Rehearsal
 from llm_explainer.runs.batch.admission import most_calls_in_run
 from llm_explainer.runs.batch.fingerprint import texts_to_sample
 from llm_explainer.runs.batch.preparation import Job, Prepared, prepare
@@ -20,11 +24,11 @@ from llm_explainer.runs.batch.runner import read_input
 from llm_explainer.runs.folder import RUN_FILE, RunFolder
 from llm_explainer.runs.forecast import Forecast, MethodForecast
 from llm_explainer.runs.intake import Document, Intake
-from llm_explainer.runs.options import BatchOptions
 from llm_explainer.runs.readers.sources import Source
 
 SAMPLE = 40
 _SLOW = 2  # the classifier's worst time, as a multiple of the measured
+_SECONDS_PER_REQUEST = 0.6  # assumed, since measuring it would cost money
 _EXPECTED = ("expected_usd", "undiscounted_usd", "expected_seconds", "expected_calls")
 _FIGURES = (*_EXPECTED, "worst_usd", "worst_seconds", "most_calls")
 
@@ -100,22 +104,49 @@ class _Forecaster:
 
     def _figures(self, explainer: Explainer, probe: Probe) -> list[float]:
         settings, concurrency = self._prepared.settings, self._prepared.concurrency
-        estimate, batch = explainer.estimate(probe), settings[BatchOptions]
+        estimate, limits = explainer.estimate(probe), settings[MeterOptions]
         scoring = calls_to_score(probe, settings[ScoringOptions], len(self._prepared.explainers))
         calls = estimate.classifier_calls + scoring + (self.setup_calls - 1) / len(self._prepared.explainers)
         most_calls = most_calls_in_run(self._prepared, [explainer], probe) + self.most_setup_calls
-        computing = calls * self._seconds_per_call(probe)
-        tokens = sum(planned.usage.input + planned.request.config.max_tokens for planned in estimate.requests)
-        rate_limited = 60 * max(len(estimate.requests) / (batch.rpm or np.inf), tokens / (batch.tpm or np.inf))
+        price, bought = probe.example.call_price, Rehearsal()
+        if price and self._is_sent(probe):
+            bought = self._rehearsed(explainer, probe)
+            calls, computing = bought.requests, bought.requests * _SECONDS_PER_REQUEST / concurrency
+        else:
+            computing = calls * self._seconds_per_call(probe)
+        tokens = bought.tokens + sum(each.usage.input + each.request.config.max_tokens for each in estimate.requests)
+        requests = bought.requests + len(estimate.requests)
+        rate_limited = 60 * max(requests / (limits.rpm or np.inf), tokens / (limits.tpm or np.inf))
         return [
-            estimate.discounted_usd,
-            estimate.usd,
+            estimate.discounted_usd + bought.usd,
+            estimate.usd + bought.usd,
             max(computing, rate_limited, (computing + estimate.llm_seconds) / concurrency),
             min(calls, most_calls),
-            estimate.worst_usd,
+            estimate.worst_usd + (most_calls * price.worst if price and bought.usd else 0),
             _SLOW * computing + estimate.attempts * (rate_limited + estimate.slowest_llm_seconds / concurrency),
             most_calls,
         ]
+
+    def _is_sent(self, probe: Probe) -> bool:
+        """A prompt in this process can be timed, since that costs nothing and sends nothing."""
+        return bool(
+            probe.example.call_price and (probe.example.call_price.expected or not probe.example.classifier.device)
+        )
+
+    def _rehearsed(self, explainer: Explainer, probe: Probe) -> Rehearsal:
+        """What the classifier would be sent, on the cache's answers and then on made-up ones.
+
+        A scheme is taken to ask what the search would.
+        """
+        prepared, source = self._prepared, probe.example.source
+        method = RankSearch(prepared.settings) if explainer.uses_llm or explainer.makes_edits else explainer
+        with prepared.meter.rehearsing() as meter:
+            fresh = prepared.probes.probe(
+                prepared.classifier, Document("", source.text, source.pair, None, None, False)
+            )
+            scored(method.name, attribute(method, fresh, silent), fresh, prepared.settings[ScoringOptions], silent)
+        assert meter.rehearsal
+        return meter.rehearsal
 
     def _seconds_per_call(self, probe: Probe) -> float:
         """Measured on one document, and scaled by the length of the others."""

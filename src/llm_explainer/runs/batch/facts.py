@@ -20,7 +20,7 @@ Facts = dict[str, Any]
 
 def facts_of(probes: ProbeFactory, explainers: Sequence[Explainer], settings: Settings) -> Facts:
     scoring, target = settings[ScoringOptions], None if probes.target is None else probes.info.labels[probes.target]
-    shared = probes.options.model_dump() | {"unit": probes.unit, "target": target} | scoring.model_dump()
+    shared = probes.options.model_dump(mode="json") | {"unit": probes.unit, "target": target} | scoring.model_dump()
     return {
         "classifier": classifier_identity(probes.info),
         "settings": shared | {"versions": _shared_versions(scored=scoring.score)},

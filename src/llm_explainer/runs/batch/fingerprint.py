@@ -3,7 +3,9 @@
 The results hold its answer to each whole text. The folder also keeps its answers to some shortened texts.
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -26,6 +28,7 @@ _OPENING_WORDS = 6  # so short a text gets a moderate answer even from a model t
 _ATTEMPTS, _LAST_ATTEMPTS = 3, 100
 _SAME_LOG_ODDS = 0.005  # allows for noise that is too small to be measured as such
 _SAME_PROBABILITY = 1e-6  # allows for single precision near 0 and 1
+_SAME_VALUE = 1e-4
 _BATCH_NOISE = 0.02  # in half precision; a folder without samples did not ask about each whole text alone
 _UNUSUAL, _IMPOSSIBLE = 3, 20  # distances, in standard deviations of the function's noise
 
@@ -89,9 +92,11 @@ def _shortened(documents: Sequence[Document]) -> Iterator[Texts]:
 
 
 def _first_answers(probes: ProbeFactory, new: Sequence[Texts], classifier: Classifier) -> Iterator[Sample]:
+    # A shortened text lacks the user's own parts.
+    whole = replace(probes, options=probes.options.model_copy(update={"parts": None, "fixed": None}))
     for text, pair in new:
         try:
-            probe = probes.probe(classifier, Document("", text, pair, None, None, False))
+            probe = whole.probe(classifier, Document("", text, pair, None, None, False))
         except ExplainerError as error:
             reraise_if_fatal(error)
         else:
@@ -133,7 +138,7 @@ def _least_distance(
             failure = error
             continue
         answers = [(then, probability(probes.info, logits, label)) for label, then in sample.probabilities.items()]
-        distances.append(max(_distance(then, float(now)) for then, now in answers))
+        distances.append(max(_distance(probes.info, then, float(now)) for then, now in answers))
         if distances[-1] <= near_enough:
             break
     return min(distances) if distances else failure
@@ -142,11 +147,13 @@ def _least_distance(
 def is_same_answer(info: ClassifierInfo, then: Floats, now: Floats, noise: float) -> bool:
     """For two rows of logits that were not asked for alone, and so may differ by their batch."""
     answers = ([float(probability(info, row, label)) for row in (then, now)] for label in range(len(info.labels)))
-    return max(_distance(*both) for both in answers) <= max(_IMPOSSIBLE * noise, _UNUSUAL * _BATCH_NOISE)
+    return max(_distance(info, *both) for both in answers) <= max(_IMPOSSIBLE * noise, _UNUSUAL * _BATCH_NOISE)
 
 
-def _distance(then: float, now: float) -> float:
-    """In log-odds, beyond what rounding explains."""
+def _distance(info: ClassifierInfo, then: float, now: float) -> float:
+    """In log-odds, or the output's own units, beyond what rounding explains."""
+    if not info.gives_probabilities:
+        return 0.0 if math.isclose(then, now, rel_tol=_SAME_VALUE, abs_tol=_SAME_PROBABILITY) else abs(then - now)
     if abs(then - now) <= _SAME_PROBABILITY:
         return 0.0
     both = np.clip([then, now], _SAME_PROBABILITY / 10, 1 - _SAME_PROBABILITY / 10)

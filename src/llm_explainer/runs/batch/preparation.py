@@ -4,25 +4,28 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
-from llm_explainer.classifiers.loading import Model, classifier_loader
+from llm_explainer.classifiers.loading import Model, classifier_loader, may_be_paid
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.errors import InputError
+from llm_explainer.core.example import UnitKind
 from llm_explainer.core.options import Settings
 from llm_explainer.core.target import TargetOptions
 from llm_explainer.explainers.explainer import CallBudgetOptions, Explainer
+from llm_explainer.explainers.fitting import Work
 from llm_explainer.explainers.registry import default_unit
 from llm_explainer.metering.cache import Cache
 from llm_explainer.metering.calls import CallLimit
 from llm_explainer.metering.ledger import Ledger
-from llm_explainer.metering.meter import Meter, MeterOptions
-from llm_explainer.metering.pacing import Pace
-from llm_explainer.runs.batch import facts, fingerprint, sampling
+from llm_explainer.metering.meter import Meter, MeterOptions, current_meter
+from llm_explainer.metering.pacing import REQUESTS_AT_ONCE
+from llm_explainer.metering.tally import Rehearsal
+from llm_explainer.runs.batch import affording, facts, fingerprint, sampling
 from llm_explainer.runs.batch.probing import ProbeFactory
 from llm_explainer.runs.cluster import connect_cluster
 from llm_explainer.runs.folder import RunFolder
 from llm_explainer.runs.intake import InputReport, Intake
 from llm_explainer.runs.labels import LabelMap
-from llm_explainer.runs.options import CONVERSATIONS_AT_ONCE, BatchOptions, InputOptions
+from llm_explainer.runs.options import BatchOptions, InputOptions
 
 
 @dataclass(frozen=True)
@@ -51,23 +54,15 @@ def prepare(
     job: Job, intake: Intake, folder: RunFolder | None, ledger: Ledger, *, is_dry: bool = False
 ) -> Iterator[Prepared]:
     """It also narrows `intake` to any sample, maps its labels to the classifier's, and matches it to the folder."""
-    settings, batch, explainers = job.settings, job.settings[BatchOptions], job.explainers
-    waits = any(explainer.waits_for_server for explainer in explainers)
-    concurrency = batch.concurrency or (CONVERSATIONS_AT_ONCE if waits else 1)
+    money, stored, target = job.settings[MeterOptions], facts.binding_facts(folder), job.settings[TargetOptions]
+    # Methods that are added to a folder later take over its unit.
+    unit = target.unit or stored.get("settings", {}).get("unit") or default_unit(job.explainers)
     with ExitStack() as resources:
-        cache = resources.enter_context(closing(Cache(settings[MeterOptions].cache_folder)))
-        calls = CallLimit(settings[MeterOptions].call_limit)
-        meter = resources.enter_context(Meter(ledger, cache, pace=Pace(batch.rpm, batch.tpm), calls=calls).opened())
-        load = classifier_loader(job.model, settings, settings[CallBudgetOptions].max_calls)
-        classifier: Classifier
-        if batch.scheduler:
-            classifier = resources.enter_context(connect_cluster(batch.scheduler, job.model, load, meter.pace.stop))
-        else:
-            classifier = load().for_threads() if concurrency > 1 else load()
-
-        stored, target = facts.binding_facts(folder), settings[TargetOptions]
-        # Methods that are added to a folder later take over its unit.
-        unit = target.unit or stored.get("settings", {}).get("unit") or default_unit(explainers)
+        cache = resources.enter_context(closing(Cache(money.cache_folder)))
+        meter = Meter(ledger, cache, pace=money.new_pace(), calls=CallLimit(money.call_limit))
+        meter = resources.enter_context(meter.opened(rehearsal=Rehearsal() if is_dry else None))
+        classifier, work, concurrency = _loaded(job, intake, unit, stored, resources)
+        settings, explainers = work.settings, work.explainers
         probes = ProbeFactory.from_first_readable(classifier, intake, unit, target)
         for explainer in explainers:
             explainer.check(probes.info)
@@ -84,8 +79,28 @@ def prepare(
             facts.check_same_versions(stored, wanted, explainers, folder)
         # Stored facts stay as they are, because they describe results that exist.
         new = {name: fact for name, fact in wanted.items() if name not in stored}
-        new |= {"reading": reading, "sample": sample}
+        new |= {"reading": reading, "sample": sample} | ({} if stored else {affording.FACT: work.changes})
+        report = report.model_copy(update={"notes": (*report.notes, *affording.notes_on(work))})
         yield Prepared(settings, explainers, meter, classifier, probes, new, report, concurrency)
+
+
+def _loaded(
+    job: Job, intake: Intake, unit: UnitKind, stored: facts.Facts, resources: ExitStack
+) -> tuple[Classifier, Work, int]:
+    """The classifier, the work as it fits the cap, and how many documents are explained at once."""
+    settings, scheduler = job.settings, job.settings[BatchOptions].scheduler
+    load = classifier_loader(job.model, settings, settings[CallBudgetOptions].max_calls)
+    stop = current_meter().pace.stop
+    classifier = resources.enter_context(connect_cluster(scheduler, job.model, load, stop)) if scheduler else load()
+    is_dear = affording.is_dear(classifier, intake)
+    # The report shows the limits, which take up to a thousand calls.
+    work = Work(job.explainers, settings.with_defaults(normalise=not is_dear))
+    if is_dear:
+        work = affording.within_cap(work, classifier, intake, unit, stored)
+        classifier = classifier.for_budget(affording.budget_of(work.settings))
+    waits = any(each.waits_for_server for each in job.explainers) or (is_dear and may_be_paid(job.model, settings))
+    concurrency = settings[MeterOptions].concurrency or (REQUESTS_AT_ONCE if waits else 1)
+    return classifier.for_threads() if concurrency > 1 and not scheduler else classifier, work, concurrency
 
 
 def _narrow_to_sample(

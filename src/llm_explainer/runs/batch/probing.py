@@ -7,7 +7,7 @@ from typing import Any
 
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.errors import ExplainerError, InputError, Unavailable, reraise_if_fatal
-from llm_explainer.core.example import ClassifierInfo, Example, TextInput, UnitKind
+from llm_explainer.core.example import ClassifierInfo, Example, UnitKind
 from llm_explainer.core.probe import Probe
 from llm_explainer.core.target import TargetOptions, resolve_target
 from llm_explainer.runs.intake import Document
@@ -58,4 +58,4 @@ def classifier_identity(info: ClassifierInfo) -> dict[str, Any]:
 
 
 def _encode(classifier: Classifier, document: Document, unit: UnitKind, options: TargetOptions) -> Example:
-    return classifier.encode(TextInput.of_user(document.text, document.pair, unit, options.windows))
+    return classifier.encode(options.source(document.text, document.pair, unit))

@@ -40,7 +40,7 @@ def read_input(source: Source, settings: Settings) -> closing[Intake]:
 
 def run_job(job: Job, intake: Intake, out: Path) -> Finished:
     cap = job.settings[MeterOptions].max_cost
-    refusal = "so a run needs --max-cost; --dry-run estimates an LLM's cost" if cap is None else None
+    refusal = "so a run needs --max-cost; --dry-run estimates the cost" if cap is None else None
     with (
         RunFolder.writing(out) as folder,
         closing(Ledger(cap or 0, refusal=refusal, folder=out)) as ledger,

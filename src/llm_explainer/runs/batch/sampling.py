@@ -33,8 +33,8 @@ def draw(
     A dry run classifies nothing. `unclassified` says how many documents the run itself might have to.
     """
     batch, seed = settings[BatchOptions], settings[MethodOptions].seed
-    size, is_even = batch.sample or 0, batch.sampling == "even"
-    key, groups = digest(size, seed) if is_even else digest(size, seed, batch.sampling), set()
+    size, is_even = batch.sample or 0, batch.sampling == "even" and probes.info.gives_probabilities
+    key, groups = digest(size, seed) if is_even else digest(size, seed, "random"), set()
     for document in intake:
         key = digest(key, document.id, document.text, document.pair, document.group)
         groups.add(document.group)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
@@ -22,6 +23,7 @@ from llm_explainer.metering.ledger import Payer
 from llm_explainer.metering.meter import current_meter
 from llm_explainer.metering.tape import Tape
 from llm_explainer.runs.batch.admission import Admission
+from llm_explainer.runs.batch.affording import budget_of
 from llm_explainer.runs.batch.preparation import Prepared
 from llm_explainer.runs.batch.probing import ProbeFactory
 from llm_explainer.runs.cluster import Cluster
@@ -58,7 +60,7 @@ class Worker:
         number, document = self._folder.queued(place)
         finished = self._folder.finished_methods(document.id)
         waiting = [explainer for explainer in self._prepared.explainers if explainer.name not in finished]
-        with self._admission.of(document, waiting) as probe:
+        with self._admission.of(document, waiting) as probe, self._within_cap(document, waiting):
             if with_llm := [explainer for explainer in waiting if explainer.uses_llm]:
                 with self._conversations:
                     probe, conversations = self._converse(number, document, probe, with_llm)
@@ -69,6 +71,15 @@ class Worker:
                 self._store(number, document, outcome)
         with self._lock:
             self.done += 1
+
+    def _within_cap(self, document: Document, explainers: Sequence[Explainer]) -> AbstractContextManager[None]:
+        """Near the cap, fewer documents of a paid classifier are under way at once, so that those can finish."""
+        with suppress(InputError):  # each method meets it again, and stores it as its failure
+            price = self._prepared.classifier.call_price([document.text, *filter(None, [document.pair])])
+            if price and price.expected and not any(explainer.uses_llm for explainer in explainers):
+                calls = 2 * budget_of(self._prepared.settings) * len(explainers)
+                return self._ledger.admitting(document.id, 0, calls * price.expected)
+        return nullcontext()
 
     def _converse(
         self, number: int, document: Document, probe: Probe | None, explainers: list[Explainer]
@@ -116,9 +127,10 @@ class Worker:
                 yield from [_failed(item.name, error) for item in work]
 
     def _store(self, number: int, document: Document, outcome: MethodOutcome, transcript: Transcript = ()) -> None:
+        irregular = self._prepared.meter.tally.take(payer := Payer(document.id, outcome.method))
         if result := outcome.explanation:  # the ledger also knows what was paid before a restart
-            usd = self._ledger.spent_by(Payer(document.id, outcome.method))
-            outcome = replace(outcome, explanation=result.model_copy(update={"usd": usd}))
+            paid = {"usd": self._ledger.spent_by(payer), "irregular_answers": irregular}
+            outcome = replace(outcome, explanation=result.model_copy(update=paid))
         self._folder.store(number, outcome, transcript, self._packages)
         with self._lock:
             self.failures += outcome.error is not None

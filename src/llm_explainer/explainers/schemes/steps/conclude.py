@@ -62,7 +62,7 @@ class Conclude(Step):
         def searched_on(probe: Probe, start: Attribution, read: Sequence[Criterion]) -> Attribution:
             hints = probe.masks([hypothesis.units for hypothesis in context.hypotheses])
             calls, may_test = self._divide(probe, hints, context.environment.budget.total)
-            scores = refine(probe, np.array(start.scores), hints, calls)
+            scores = refine(probe, np.array(start.scores) / probe.scale, hints, calls) * probe.scale
             rewrites = [rewrite(probe, span_index, quote, replacement) for quote, replacement in context.rewrites]
             tester = probe if may_test else replace(probe, closed=True)
             found = find(tester, span_index, scores, context.hypotheses, rewrites, read)

@@ -1,0 +1,1 @@
+"""A prompt to an LLM as a classifier."""
