@@ -9,6 +9,8 @@ from .api.comparing import compare as compare
 from .api.explain import explain as explain
 from .api.explain import explain_each as explain_each
 from .api.explain import replay as replay
+from .api.prompt import dry_run_prompt as dry_run_prompt
+from .api.prompt import explain_prompt as explain_prompt
 from .auditing.result import Audit as Audit
 from .classifiers.http.server import serve as serve
 from .classifiers.loading import load_classifier as load_classifier

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from llm_explainer.auditing.options import AuditOptions, CorpusOptions, EmbeddingOptions
+from llm_explainer.auditing.options import AuditOptions, CorpusOptions, EmbeddingOptions, PromptOptions
 from llm_explainer.classifiers.options import ClassifierOptions
 from llm_explainer.core.options import Options, option
 from llm_explainer.core.progress import ProgressOptions
@@ -43,4 +43,5 @@ COMPARE_OPTIONS: Groups = (*RUN_OPTIONS, ComparisonOptions)
 CHECK_OPTIONS: Groups = (ClassifierOptions, CorpusOptions, MeterOptions, InputOptions, ProgressOptions)
 AUDIT_OPTIONS: Groups = (*CHECK_OPTIONS, AuditOptions, CriteriaOptions, LLMOptions)
 COMPARE_AUDITS_OPTIONS: Groups = (*CHECK_OPTIONS, EmbeddingOptions, CriteriaOptions, LLMOptions, ComparisonOptions)
+PROMPT_OPTIONS: Groups = (PromptOptions, ClassifierOptions, MeterOptions, InputOptions, ProgressOptions)
 AGENT_OPTIONS: Groups = (*CHECK_OPTIONS, AuditOptions, CriteriaOptions, CallBudgetOptions, JunkOptions)

@@ -1,4 +1,6 @@
-"""The options of `audit` and `check`, beyond those that they share with `run`."""
+"""The options of `audit`, `check` and `prompt`, beyond those that they share with `run`."""
+
+from typing import Literal
 
 from pydantic import StrictInt
 
@@ -31,3 +33,12 @@ class AuditOptions(EmbeddingOptions):
     scheme: str | None = option(
         None, f"how the LLM is asked: NAME@VERSION, or a scheme's folder (default: {DEFAULT_SCHEME})", "S", min_length=1
     )
+
+
+class PromptOptions(Options):
+    heading = "what is explained"
+    text: str | None = option(None, "one text, in the place of a file", "TEXT")
+    pair: str | None = option(None, "its second text, for a prompt with {{ pair }}", "TEXT")
+    by: Literal["line", "sentence"] | None = option(None, "default: line, or sentence in a prompt of few lines")
+    sample: int = option(200, "the most texts to try, drawn at random", "N", ge=1)
+    seed: int = option(0, "decides every random choice", "N", ge=0, lt=2**32)

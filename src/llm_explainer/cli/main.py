@@ -12,6 +12,7 @@ from llm_explainer.cli.explain import explain, replay
 from llm_explainer.cli.flags import Parser
 from llm_explainer.cli.icu import icu_
 from llm_explainer.cli.mcp import mcp
+from llm_explainer.cli.prompt import prompt
 from llm_explainer.cli.schemes import schemes
 from llm_explainer.cli.serve import serve
 from llm_explainer.cli.stored import export, ledger, report
@@ -25,7 +26,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="llm-explainer", description="Explain a text classifier's decision, and measure the explanation."
     )
     parser.add_argument("--version", action="version", version=version("llm-explainer"))
-    parser.add_commands(explain, audit, check, replay, run, report, export, ledger, compare, schemes, mcp, serve, icu_)
+    parser.add_commands(
+        explain, audit, check, prompt, replay, run, report, export, ledger, compare, schemes, mcp, serve, icu_
+    )
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a character must not lose the result
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

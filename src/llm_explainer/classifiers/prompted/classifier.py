@@ -95,6 +95,14 @@ class PromptClassifier(Classifier):
             (self._row(info, each) * f, each.answered is not None) for each, f in zip(verdicts, factors, strict=True)
         ]
 
+    def described_by(self, sources: Sequence[TextInput]) -> ClassifierInfo:
+        """The first of these texts that gets a label shows whether the answers come with probabilities."""
+        for source in sources if not self._described else ():
+            if (verdict := self._judge.verdicts(self.prompt, [source.segments], 0)[0]).logs is not None:
+                self._described.append(self._describe(has_probabilities=verdict.has_probabilities))
+                break
+        return self._info_after(Verdict(None))
+
     def relevance(self, example: Example, masks: Masks, target: int) -> tuple[Floats, Floats]:
         judge, info, editor = self._judge, example.classifier, Editor(example)
         if isinstance(judge, RemoteJudge) or "relevance" not in info.abilities:

@@ -1,0 +1,1 @@
+"""Which parts of a prompt its decisions turn on."""
