@@ -191,6 +191,14 @@ def test_the_search_is_no_worse_than_recorded(names):
     assert fmean(losses) <= 0.5, f"the measures are worse by more than half their margins on average:\n{table}"
 
 
+@pytest.mark.parametrize(("budget", "least_gap"), [(16, 0.48), (32, 0.65)])
+def test_far_fewer_calls_than_words_find_the_words_that_matter(budget, least_gap):
+    """It reaches 0.55 and 0.74. Removing sentences and halving the strongest would reach 0.40 and 0.56."""
+    model = classifier("negation")
+    results = [explain(text, model, "rank-search", target=1, max_calls=budget) for text in texts(model, 40)]
+    assert fmean(result.faithfulness.deletion.gap for result in results) > least_gap
+
+
 @pytest.mark.parametrize("wrapper", [Counting, CountingRelevance])
 @pytest.mark.parametrize(("name", "budget"), TEXTS)
 def test_no_call_goes_uncounted(name, budget, wrapper):

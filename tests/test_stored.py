@@ -26,6 +26,7 @@ from llm_explainer import (
 )
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.versions import revised
+from llm_explainer.explainers.search.rank_search import RankSearch
 from llm_explainer.icu.results import Results
 
 STORED = Path(__file__).with_name("stored")
@@ -39,6 +40,12 @@ def stored(request, tmp_path):
 @pytest.fixture
 def expected(stored):
     return json.loads((stored / "expected.json").read_text())
+
+
+@pytest.fixture
+def search_as_stored(monkeypatch):
+    """A newer search uses no cached evidence, and is another entrant in a comparison."""
+    monkeypatch.setattr(RankSearch, "version", 2)
 
 
 def repeat(stored, expected, out, cap, methods=None):
@@ -56,7 +63,7 @@ def test_a_run_is_read_reported_and_resumed(stored, expected):
     assert repeat(stored, expected, old.path, cap=0).worked_on == 0
 
 
-def test_a_cache_answers_every_request_again(stored, expected, tmp_path):
+def test_a_cache_answers_every_request_again(stored, expected, tmp_path, search_as_stored):
     versions = list(json.loads((stored / "cassette.json").read_text())["methods"].values())
     again = repeat(stored, expected, tmp_path / "again", 0, versions)  # so a miss is refused before it is sent
     assert (again.failed, again.usd) == (0, 0)
@@ -96,7 +103,7 @@ def test_unchanged_code_gives_each_recorded_result_whole(sample, tmp_path):
 
 
 @pytest.mark.parametrize("sample", sorted(STORED.glob("*/comparison")), ids=lambda path: path.parent.name)
-def test_a_comparison_is_not_run_again(sample, tmp_path):
+def test_a_comparison_is_not_run_again(sample, tmp_path, search_as_stored):
     call = json.loads(sample.with_name("expected.json").read_text())["call"]
     out = shutil.copytree(sample, tmp_path / "comparison")
     result = compare(call["texts"][:1], out, trivial.predict, call["methods"], max_cost=0, **call["llm"])

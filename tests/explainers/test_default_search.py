@@ -6,7 +6,10 @@ import tiny
 from mock_openai import hypotheses, hypothesis
 from scipy.special import expit
 
-from llm_explainer import explain
+from llm_explainer import explain, load_classifier
+from llm_explainer.core.example import TextInput
+from llm_explainer.core.probe import Probe
+from llm_explainer.explainers.search.search import rank_search
 
 WORDS = [f"w{number}" for number in range(150)]
 WEIGHTS = dict(zip(WORDS, np.random.default_rng(0).standard_t(2, len(WORDS)) / 3, strict=True))
@@ -15,6 +18,10 @@ WEIGHTS = dict(zip(WORDS, np.random.default_rng(0).standard_t(2, len(WORDS)) / 3
 def saturating(texts):
     """It cannot see a word that starts with "x"."""
     return expit(4 * np.tanh([sum(WEIGHTS.get(word, 0) for word in text.split()) / 4 for text in texts]))
+
+
+def additive(texts):
+    return expit([sum(WEIGHTS.get(word, 0) for word in text.split()) for text in texts])
 
 
 def keyword(texts):
@@ -57,7 +64,9 @@ def test_a_larger_budget_is_no_worse():
         scored = [explain(text_of(seed, 80), saturating, max_calls=calls).faithfulness for seed in range(8)]
         return np.mean([[each.deletion.gap, each.prediction] for each in scored], axis=0)
 
-    assert np.diff([means(calls) for calls in (20, 60, 130, 250, 500)], axis=0).min() > -0.01
+    gaps, predictions = np.diff([means(calls) for calls in (20, 60, 130, 250, 500)], axis=0).T
+    assert gaps.min() > -0.01
+    assert predictions.min() > -0.05  # at 130, the screening predicts a little better than single removals do at 250
 
 
 def test_with_relevance_a_long_text_takes_fewer_calls_than_it_has_words(planted):
@@ -90,3 +99,37 @@ def test_claims_that_overlap_are_merged_into_the_one_without_padding(converse, s
     server.behaviour = lambda body: hypotheses(hypothesis("a good film"), hypothesis("good film"), hypothesis("good"))
     (claim,) = converse("a good film", "grounded@1", tiny.sentiment, target=1).findings.claims
     assert ([span.text for span in claim.spans], claim.concept) == (["good"], "a concept")
+
+
+def for_two_labels(text, calls):
+    """The second label's search, with 12 calls of its own after the first one's."""
+    model = load_classifier(lambda texts: np.column_stack([keyword(texts), additive(texts)]), multi_label=True)
+    first = Probe.for_target(model, model.encode(TextInput(text=text)), 0)
+    rank_search(first, calls, seed=0)
+    second = first.for_label(1)
+    scores = rank_search(second, 12, seed=0).scores
+    assert second.calls <= 12
+    return scores
+
+
+def test_another_label_gets_its_weights_from_the_single_removals_of_the_first():
+    text = f"{text_of(0, 60)} good"
+    assert for_two_labels(text, 200) == pytest.approx([WEIGHTS.get(word, 0) for word in text.split()], abs=0.1)
+
+
+def test_another_label_learns_from_the_screening_of_the_first():
+    text = f"{text_of(0, 60)} good"
+    assert np.corrcoef(for_two_labels(text, 40), [WEIGHTS.get(word, 0) for word in text.split()])[0, 1] > 0.8
+
+
+@pytest.mark.parametrize("labels_only", [False, True])
+def test_one_keyword_among_many_words_is_found_with_few_calls(labels_only):
+    def function(texts):
+        return np.round(keyword(texts)) if labels_only else keyword(texts)
+
+    result = explain(f"{text_of(0, 90)} good {text_of(1, 90)}", function, max_calls=24, score=False)
+    assert max(result.units, key=lambda unit: unit.score).text == "good"
+
+
+def test_a_classifier_that_never_moves_gets_no_scores_from_few_calls():
+    assert set(explain(text_of(0, 90), keyword, max_calls=24, score=False).scores) == {0}

@@ -1,19 +1,17 @@
 """The best cheap guess at each unit's effect, from which the search starts."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress
 
 import numpy as np
 
-from llm_explainer.classifiers.segmentation import segment
 from llm_explainer.core.classifier import Floats, Masks
 from llm_explainer.explainers.game import Game
+from llm_explainer.faithfulness.curves import Indices
 
 NO_EFFECT = 1e-9  # in log-odds; less is rounding
-_SPLITS_AT_A_TIME = 4
 _HIDDEN_SHARE = 0.3  # of what a word does alone, since among its stand-ins it does less
 
 
@@ -72,13 +70,35 @@ def same_words(game: Game) -> list[list[int]]:
     return list(groups.values())
 
 
+def word_numbers(game: Game) -> Indices:
+    """For each unit, its word's place in `same_words`."""
+    numbers = np.zeros(game.size, dtype=np.intp)
+    for number, word in enumerate(same_words(game)):
+        numbers[word] = number
+    return numbers
+
+
+def unmeasured(game: Game, unit_sets: Sequence[Sequence[int]]) -> Masks:
+    """Whether the removal of each would take a call. Another label's search may have paid for it."""
+    known = {tuple(np.flatnonzero(mask).tolist()) for mask in game.measured()}
+    return np.array([tuple(units) not in known for units in unit_sets], dtype=bool)
+
+
+def remove_one_word(game: Game, masks: Masks) -> Masks:
+    """Whether each removes only occurrences of one word, and not the whole text."""
+    words = word_numbers(game)
+    return np.array([len(set(words[mask])) == 1 and not mask.all() for mask in masks], dtype=bool)
+
+
 def by_single_removals(game: Game, words: list[list[int]]) -> Guess:
     """Removes each word with all its occurrences. Then, for the strongest words first, each occurrence alone."""
     shared, falls = np.zeros(game.size), _falls(game, words)
     for word, fall in zip(words, falls, strict=True):
         shared[word] = fall / len(word)
     repeated = [words[n] for n in np.argsort(-np.abs(falls), kind="stable") if len(words[n]) > 1 and falls[n]]
-    singles, alone = [unit for word in repeated for unit in word][: game.left], shared.copy()
+    singles, alone = [unit for word in repeated for unit in word], shared.copy()
+    is_new = unmeasured(game, [[unit] for unit in singles])
+    singles = list(compress(singles, ~is_new | (is_new.cumsum() <= game.left)))
     alone[singles] = _falls(game, [[unit] for unit in singles])
     return Guess((alone + shared) / 2, [alone, shared], unseen=shared == 0)
 
@@ -103,28 +123,6 @@ def with_hidden_words(game: Game, guess: Guess, words: list[list[int]]) -> Guess
         strongest = [groups[n] for n in np.argsort(-np.abs(gains), kind="stable") if gains[n] and len(groups[n]) > 1]
         groups = [half for group in strongest for half in (group[: len(group) // 2], group[len(group) // 2 :])]
     return Guess(guess.effects + _HIDDEN_SHARE * alone, [*guess.views, alone], unseen=guess.unseen & (alone == 0))
-
-
-def by_halving(game: Game) -> Guess:
-    """Removes each sentence, and then halves of the stretches that mattered most, down to single units."""
-    effects, waiting = np.zeros(game.size), list[tuple[float, int, int]]()
-    stretches = _sentences(game, most=max(2, game.left // 3))
-    while stretches := stretches[: game.left]:
-        for (start, end), fall in zip(stretches, _falls(game, [range(*each) for each in stretches]), strict=True):
-            effects[start:end] = fall / (end - start)
-            if end - start > 1:
-                heapq.heappush(waiting, (-abs(fall), start, end))
-        strongest = [heapq.heappop(waiting) for _ in range(min(_SPLITS_AT_A_TIME, len(waiting), game.left // 2))]
-        stretches = [half for _, start, end in strongest for half in pairwise((start, (start + end) // 2, end))]
-    return Guess(effects, [effects], unseen=effects == 0)
-
-
-def _sentences(game: Game, most: int) -> list[tuple[int, int]]:
-    """As ranges of units. If there are too many, neighbours are taken together."""
-    example = game.probe.example
-    starts = {(n, start) for n, text in enumerate(example.source.segments) for start, _ in segment(text, "sentence")}
-    firsts = [number for number, unit in enumerate(example.units) if not number or (unit.segment, unit.start) in starts]
-    return list(pairwise([*firsts[:: -(-len(firsts) // most)], game.size]))
 
 
 def _falls(game: Game, unit_sets: Sequence[Sequence[int]]) -> Floats:

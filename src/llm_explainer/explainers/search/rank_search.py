@@ -29,7 +29,7 @@ def usual_calls(probe: Probe) -> int:
 
 
 class RankSearch(BudgetedAlgorithm):
-    name, version = "rank-search", 2
+    name, version = "rank-search", 3
     can_rebuild = True
     optimises_gap = True
 

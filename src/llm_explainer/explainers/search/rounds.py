@@ -24,21 +24,38 @@ _SETTLED = 0.08  # the change in the effects, as a share of their size, below wh
 _SIGNIFICANT = 2  # deviations
 
 
+def first_guess(game: Game, relevances: Relevances | None) -> Guess | None:
+    """None if nothing tells of all units at once, and the calls are too few to try each different word."""
+    if relevances:
+        relevances.uncover(game.part(_CALLS_TO_UNCOVER))
+        return relevances.guess()
+    # Such as the model of an ICU stay, which has gradients and no relevance.
+    if "gradients" in game.probe.example.classifier.abilities and game.left >= 8:
+        strengths = descend(game.part(min(_MOST_DESCENT, game.left * 3 // 4)))
+        return Guess(strengths, [strengths], in_log_odds=False)
+    words = guesses.same_words(game)
+    if (calls := int(guesses.unmeasured(game, words).sum())) > _SINGLES_UP_TO * game.left:
+        return None
+    guess = guesses.by_single_removals(game.part(max(calls, game.left - _CALLS_BESIDE_SINGLES)), words)
+    return guesses.with_hidden_words(game.part(game.left // 2), guess, words)
+
+
 class Rounds:
-    def __init__(self, game: Game, seed: int) -> None:
-        self._game, self._generator, self._masks = game, np.random.default_rng(seed), game.measured()
+    """`earlier` are the masks that were measured before the guess."""
+
+    def __init__(self, game: Game, seed: int, earlier: Masks, guess: Guess, relevances: Relevances | None) -> None:
+        self._game, self._generator, self._guess = game, np.random.default_rng(seed), guess
+        self._relevances, self._random = relevances, game.probe.masks([()])
+        # Single removals are in the guess already, and must not count twice.
+        self._masks = earlier[~guesses.remove_one_word(game, earlier)] if guess.in_log_odds else earlier
         self._added = {mask.tobytes() for mask in self._masks}
-        self._relevances = _relevances_of(game)
-        self._knows_each_unit, self._random = True, game.probe.masks([()])
-        self._guess = self._first_guess()
-        self._surrogate = Surrogate(game, GUIDED if self._relevances else LONG, self._guess)
+        self._surrogate = Surrogate(game, GUIDED if relevances else LONG, guess)
 
     def run(self) -> tuple[Floats, Floats]:
         """Each unit's effect, and its standard deviation."""
         game, calls = self._game, _FIRST_ROUND
         shorten_flip(game.part(min(_FIRST_FLIP_CALLS, game.left // 2)), descending(self._guess.effects))
-        # Single removals are in the guess already, and must not count twice.
-        self._add(game.measured()[: 0 if self._guess.in_log_odds and self._knows_each_unit else None])
+        self._add(game.measured()[: 0 if self._guess.in_log_odds else None])
         self._surrogate.fit(self._masks)
         while left := game.left:
             effects, flip = self._surrogate.effects, self._flip_size()
@@ -63,21 +80,6 @@ class Rounds:
             return 1
         return float(np.clip(predicted @ (odds[0] - odds) / (predicted @ predicted), *_CALIBRATION_LIMITS))
 
-    def _first_guess(self) -> Guess:
-        game = self._game
-        if self._relevances:
-            self._relevances.uncover(game.part(_CALLS_TO_UNCOVER))
-            return self._relevances.guess()
-        # Such as the model of an ICU stay, which has gradients and no relevance.
-        if "gradients" in game.probe.example.classifier.abilities and game.left >= 8:
-            strengths = descend(game.part(min(_MOST_DESCENT, game.left * 3 // 4)))
-            return Guess(strengths, [strengths], in_log_odds=False)
-        if len(words := guesses.same_words(game)) <= _SINGLES_UP_TO * game.left:
-            guess = guesses.by_single_removals(game.part(max(len(words), game.left - _CALLS_BESIDE_SINGLES)), words)
-            return guesses.with_hidden_words(game.part(game.left // 2), guess, words)
-        self._knows_each_unit = False
-        return guesses.by_halving(game.part(game.left // 4))
-
     def _round(self, game: Game) -> None:
         """Random removals teach the effects, plausible orders test the ranking, and the rest shortens the flip."""
         at_random, tops = self._plan_with(self._relevances, game) if self._relevances else self._plan_blind(game)
@@ -90,10 +92,7 @@ class Rounds:
 
     def _plan_blind(self, game: Game) -> tuple[Masks, Masks]:
         """A round's random removals and tops of orders, for a classifier without relevance."""
-        if self._knows_each_unit or len(self._masks) > game.size:
-            return self._draw(game.left - int(game.left * _FOR_FLIP), _FOR_ORDERS, MOST_REMOVED)
-        # While most units are unknown, a copy that keeps few of them tells most about each.
-        return self._draw(game.left - int(game.left * (_FOR_FLIP / 3)), for_orders=0, most_removed=0.98)
+        return self._draw(game.left - int(game.left * _FOR_FLIP), _FOR_ORDERS)
 
     def _plan_with(self, relevances: Relevances, game: Game) -> tuple[Masks, Masks]:
         """The same with relevance. It is propagated through some of the random removals, which renews the guess."""
@@ -101,16 +100,16 @@ class Rounds:
         count, dense_from = game.left - int(game.left * _FOR_FLIP) - 2 * passes, 2 * game.size
         contexts = random_removals(passes, game.size, MOST_REMOVED, self._generator)
         # Relevance gives a good order already, which only many measurements can better.
-        at_random, tops = self._draw(count, _FOR_ORDERS if len(self._masks) >= dense_from else 0, MOST_REMOVED)
+        at_random, tops = self._draw(count, _FOR_ORDERS if len(self._masks) >= dense_from else 0)
         relevances.add(game, contexts)
         prior = DENSE if len(self._masks) + count >= dense_from else GUIDED
         self._surrogate = Surrogate(self._game, prior, relevances.guess())
         return np.vstack([contexts, at_random]), tops
 
-    def _draw(self, count: int, for_orders: float, most_removed: float) -> tuple[Masks, Masks]:
+    def _draw(self, count: int, for_orders: float) -> tuple[Masks, Masks]:
         """So many masks: random removals, and for the share `for_orders`, the tops of plausible orders."""
         pairs = int(for_orders * count / 2)
-        at_random = random_removals(count - 2 * pairs, self._game.size, most_removed, self._generator)
+        at_random = random_removals(count - 2 * pairs, self._game.size, MOST_REMOVED, self._generator)
         return at_random, plausible_tops(self._surrogate, pairs, self._generator)
 
     def _add(self, masks: Masks) -> None:
@@ -129,7 +128,7 @@ def _are_alike(before: Floats, after: Floats) -> bool:
     return same_head and bool(np.linalg.norm(after - before) <= _SETTLED * np.linalg.norm(before))
 
 
-def _relevances_of(game: Game) -> Relevances | None:
+def relevances_of(game: Game) -> Relevances | None:
     try:
         return Relevances(game) if game.has_relevance and game.left >= 2 else None
     except InputError as error:  # a user's own Classifier can wrap one that has relevance, without passing it on

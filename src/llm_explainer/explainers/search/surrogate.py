@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from llm_explainer.core.classifier import Floats, Masks
 from llm_explainer.explainers.game import Game
-from llm_explainer.explainers.search.guesses import Guess, same_words
+from llm_explainer.explainers.search.guesses import Guess, same_words, word_numbers
 
 _LATEST = 600  # measurements that a fit reads; its time grows with their cube
 _ALIKE = 16  # with no guess, the variance of what all units together bring merely by being text
@@ -34,7 +34,7 @@ Factor = tuple[Floats, bool]
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """The matrices are small, and BLAS threads that wait for more would take the cores from the classifier."""
     with _POOLS_TURN, _POOLS.limit(limits=1, user_api="blas"):
         yield
@@ -81,13 +81,13 @@ class Surrogate:
         self._judges_above: float = _ENOUGH_TO_JUDGE
         words = same_words(game)
         self._by_word, self._word_starts = np.concatenate(words), np.cumsum([0, *map(len, words[:-1])])
-        self._word_of = np.repeat(np.arange(len(words)), [*map(len, words)])[np.argsort(self._by_word)]
+        self._word_of = word_numbers(game)
         self._guess, size = guess or Guess(np.zeros(game.size)), game.size
         views = [_TRUST * view / norm for view in self._guess.views if (norm := np.linalg.norm(view))]
         self._views = np.array(views or [np.full(size, np.sqrt(_ALIKE) / size)])
         self._weigh((self._views**2).sum(axis=0))
 
-    @_one_thread()
+    @one_thread()
     def fit(self, masks: Masks) -> None:
         """The first two masks are always read, and of the others the latest."""
         self.masks = np.vstack([masks[:2], masks[2:][-_LATEST:]])
@@ -104,7 +104,7 @@ class Surrogate:
         self.deviations: Floats = np.sqrt(self._amplitude * np.maximum(before - explained, 1e-12))
         self._weigh(self.effects**2 + self.deviations**2)
 
-    @_one_thread()
+    @one_thread()
     def predict(self, masks: Masks) -> tuple[Floats, Floats]:
         """The mean and deviation of the log-odds, under the SHORT prior and with no guess."""
         asked, share = np.where(masks, -0.5, 0.5), self._variances.interaction
@@ -114,7 +114,7 @@ class Surrogate:
         left = before - (shared * self._solve(shared.T).T).sum(axis=1)
         return self._level + shared @ self._weights, np.sqrt(self._amplitude * left.clip(0))
 
-    @_one_thread()
+    @one_thread()
     def plausible_effects(self, count: int, generator: np.random.Generator) -> Floats:
         """Draws from the posterior, by correcting draws from the prior. Here those take the units as independent."""
         own, views, rest = (
