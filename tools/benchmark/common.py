@@ -1,16 +1,25 @@
 """What several measures need: texts, timing, the mock server, and the tables of reports."""
 
 import json
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import tiktoken
-from mock_openai import MockOpenAI, careful_reply, scores
+from mock_openai import MockOpenAI, scores
 from scipy import stats
 
 from benchmark.records import cell
 from llm_explainer import explain
+
+_SCHEME_THAT_ONLY_ASKS = """
+format = 1
+description = "The LLM gives the scores at once."
+unit = "token"
+steps = [{ kind = "attribute", template = "ask.j2", batch = 1000, max_tokens = 200, max_tokens_per_unit = 40 }]
+"""
 
 
 def read_rows(path):
@@ -43,11 +52,13 @@ def own_server(base_url, context=8192):
 
 
 def faithfulness_of(values, text, model, **options):
-    """Score a given explanation of label 1, by having the mock state it as its own in the paper's protocol."""
-    with MockOpenAI(keep_requests=False) as server:
-        server.behaviour = lambda body: scores(enumerate(values)) if "response_format" in body else careful_reply(body)
-        result = explain(text, model, "paper-token", target=1, cache=False, **free_llm(server), **options)
-    return result.faithfulness.masking
+    """Score a given explanation of label 1, by having the mock state it in a scheme that does not probe."""
+    with MockOpenAI(keep_requests=False) as server, tempfile.TemporaryDirectory() as folder:
+        Path(folder, "scheme.toml").write_text(_SCHEME_THAT_ONLY_ASKS)
+        for template in ("ask.j2", "correction.j2"):
+            Path(folder, template).write_text("Give the scores.")
+        server.behaviour = lambda _: scores(enumerate(values))
+        return explain(text, model, folder, target=1, cache=False, **free_llm(server), **options).faithfulness.main
 
 
 def report_tables(folder, names):

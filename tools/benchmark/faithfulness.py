@@ -63,19 +63,27 @@ def random_spans_held(classifier, text):
     return [len(stated) - result.findings.dropped, len(chosen)]
 
 
-def figures_of(classifier, text):
+def fresh_deletions(classifier, example):
     """The benchmark draws deletions of its own to predict: more than a result's, and by another rule."""
+    generator = np.random.default_rng(len(example.source.text))
+    deletions = generator.random((48, len(example.units))) < generator.uniform(0.05, 0.6, (48, 1))
+    return deletions, np.subtract(*classifier.logits(example, deletions, "delete").T)
+
+
+def prediction_of(scores, deletions, falls):
+    sums = deletions @ scores
+    return np.corrcoef(sums, falls)[0, 1] if sums.std() and falls.std() else 0
+
+
+def figures_of(classifier, text):
     example = classifier.encode(TextInput(text=text))
-    size, generator = len(example.units), np.random.default_rng(len(text))
-    deletions = generator.random((48, size)) < generator.uniform(0.05, 0.6, (48, 1))
-    falls = np.subtract(*classifier.logits(example, deletions, "delete").T)
+    size, fresh = len(example.units), fresh_deletions(classifier, example)
 
     def row(method, max_calls=None):
         """A method with a budget of its own is there for the prediction alone."""
         result = explain(text, classifier, method, target=1, max_calls=max_calls, score=not max_calls, cache=False)
-        sums, scored = deletions @ result.scores, result.faithfulness
-        prediction = np.corrcoef(sums, falls)[0, 1] if sums.std() and falls.std() else 0
-        figures = {"calls": result.classifier_calls, "prediction": prediction}
+        scored = result.faithfulness
+        figures = {"calls": result.classifier_calls, "prediction": prediction_of(result.scores, *fresh)}
         return (
             figures
             if max_calls
