@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
+import tomlkit
 from hypothesis import settings
 
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -12,6 +13,7 @@ os.environ["HF_HUB_CACHE"] = os.devnull  # nor is a model used that the tester h
 os.environ["OMP_NUM_THREADS"] = "1"  # the models are tiny, and the tests run side by side
 
 import tiny
+from mock_judge import FORM, Judge
 from mock_openai import MockOpenAI
 
 from llm_explainer import explain
@@ -103,3 +105,23 @@ def cli(capsys):
         return code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def judge(server):
+    """The mock as a prompted LLM."""
+    server.behaviour = Judge()
+    return server.behaviour
+
+
+@pytest.fixture
+def prompt_file(tmp_path, server, judge):
+    """Writes a prompt for that LLM, with any keys changed. None leaves one out."""
+
+    def write(name="judge.toml", **changes):
+        usual = {"llm": "gpt-6-luna", "base_url": server.url, "labels": ["no", "yes"]}
+        keys = usual | {"prompt": f"Is it fine? {FORM}\n\nText: {{{{ text }}}}"} | changes
+        (tmp_path / name).write_text(tomlkit.dumps({key: value for key, value in keys.items() if value is not None}))
+        return tmp_path / name
+
+    return write

@@ -128,3 +128,20 @@ def test_paying_through_the_meter(root):
     exec(block, names := {"call_my_service": lambda text: tiny.sentiment([text])[0]})
     result = explain("good", lambda texts: [names["paid_answer"](text) for text in texts], "occlusion")
     assert (result.scores, result.usd) == (pytest.approx([2]), pytest.approx(0.002))
+
+
+def test_the_judge(follow, judge):
+    generator = random.Random(0)
+    rows = {
+        f"The {first} was {verdict} and the {second} was {verdict}. {generator.choice(reviews.ASIDES)}": (
+            "yes" if verdict == "good" and "wine" not in (first, second) else "no"
+        )
+        for first, second in (generator.sample(reviews.THINGS, 2) for _ in range(60))
+        for verdict in [generator.choice(["good", "good", "bad"])]
+    }
+    pd.DataFrame(rows.items(), columns=["text", "label"]).to_csv("reviews.csv", index=False)
+    printed = " ".join(follow("guides/judge.md")[1].split())
+    assert 'The decision turns on “Say no to "service".' in printed
+    assert re.search(r"Take a deep.{0,30} no effect", printed)
+    assert {("wine",), ("service",)} <= {(word,) for rule in Audit.open("audit").rules for word in rule.words}
+    assert (printed.count("FAILS"), "Every rule with a must passes." in printed) == (1, True)

@@ -45,6 +45,8 @@ class LabelTokens:
         names, starts = self._labels.names, set()
         for spelling in {lead + case for name in names for lead in ("", " ") for case in (name, name.capitalize())}:
             ids = tuple(tokenizer(spelling, add_special_tokens=False)["input_ids"])
+            if spelling[0].isspace() and self._text(ids[:1]).isspace():  # an answer hardly starts with a bare space
+                continue
             for length in range(1, len(ids) + 1):
                 if len(self._labels.match(self._text(ids[:length])).candidates) < 2:
                     break
