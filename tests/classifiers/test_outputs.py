@@ -131,6 +131,11 @@ def test_all_labels_come_from_one_set_of_calls(cli, planted):
     assert cli("explain", "good", "--model", planted, "--target", "all")[1].count("Target:") == 2
 
 
+def test_a_later_label_is_not_fitted_to_the_deletions_that_score_it():
+    scored, unscored = (explain_each(LONG, Topics(), target="all", score=score) for score in (True, False))
+    assert [result.scores for result in scored] == [result.scores for result in unscored]
+
+
 def test_names_for_label_0(saved):
     plain, named = (explain(tiny.TEXT, saved(), "ig", target=1, labels=labels) for labels in (None, ["poor", "fine"]))
     assert (plain.target, named.target, named.scores) == ("LABEL_1", "fine", plain.scores)

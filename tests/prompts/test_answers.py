@@ -89,7 +89,7 @@ def test_a_content_filter_is_a_refusal(prompt_file, server, judge):
 
 def test_a_refused_whole_text_has_no_decision(prompt_file, judge):
     judge.refused_word = "plot"
-    with pytest.raises(InputError, match="refused this text.*cannot help"):
+    with pytest.raises(InputError, match=r"refused this text.*cannot help"):
         explain(tiny.TEXT, prompt_file())
 
 

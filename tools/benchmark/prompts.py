@@ -24,12 +24,19 @@ from llm_explainer.core.example import TextInput
 
 TASK, ONE_WORD = "You label restaurant reviews as positive or negative.", "Answer with one word."
 SYSTEM, PROMPT = f"{TASK}\n{ONE_WORD}", "Review: {{ text }}\nSentiment:"
+LABELS = ("negative", "positive")
+CRITERIA = (
+    "A review is positive if its author would come back, or would send a friend.",
+    "A review is negative if its author regrets the visit, or warns others.",
+    "The food counts most, then the service, and then the room and the price.",
+    "If there is both praise and blame, go by the author's conclusion.",
+)
 USELESS = "Our office is closed on public holidays."
 PROBABILITY_TOLERANCE = 0.01
 LUNA = (0.10, 0.50)  # dollars per million tokens
 
 
-def prompt_file(folder, llm, base_url="", system=SYSTEM, prompt=PROMPT, labels=("negative", "positive")):
+def prompt_file(folder, llm, base_url="", system=SYSTEM, prompt=PROMPT, labels=LABELS):
     """With no address, the LLM runs in this process."""
     fields = {"llm": llm if base_url else f"embedded:{llm}", "labels": labels, "system": system, "prompt": prompt}
     fields |= {"base_url": base_url} | ({"price": 0, "context": 4096} if base_url and llm != "gpt-6-luna" else {})
@@ -69,34 +76,42 @@ def measure_prompt_server(work, llm, base_url, texts, *, count=100):
 
 
 class Captum:
-    """LLMAttribution with FeatureAblation as its tutorial has it: each word is a feature, and the answer the target."""
+    """LLMAttribution with FeatureAblation, with each word as a feature.
 
-    def __init__(self, llm):
-        self._tokenizer = AutoTokenizer.from_pretrained(llm)
-        model = AutoModelForCausalLM.from_pretrained(llm, dtype=torch.float32).eval()
-        self._attribution = LLMAttribution(FeatureAblation(model), self._tokenizer)
+    Its target is one token, which costs it the least: the likeliest start of the label that lost. That of the label
+    that won hardly moves, and gives it a far lower gap.
+    """
 
-    def scores(self, example, is_positive):
-        text, units = example.source.text, example.units
-        spaced = [text[start:end] for start, end in pairwise([0, *(unit.end for unit in units)])]
+    def __init__(self, llm, system):
+        self._tokenizer, self._system = AutoTokenizer.from_pretrained(llm), system
+        self._model = AutoModelForCausalLM.from_pretrained(llm, dtype=torch.float32).eval()
+        self._attribution = LLMAttribution(FeatureAblation(self._model), self._tokenizer)
 
-        def chat(*words):
-            turns = [("system", SYSTEM), ("user", PROMPT.replace("{{ text }}", "".join(words).strip()))]
-            turns = [{"role": role, "content": content} for role, content in turns]
-            return self._tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+    @torch.no_grad()
+    def prepared(self, example):
+        text, lost = example.source.text, int(np.argmin(example.whole_logits))
+        words = [text[start:end] for start, end in pairwise([0, *(unit.end for unit in example.units)])]
+        starts = [ids[0] for ids in self._tokenizer([LABELS[lost], LABELS[lost].capitalize()])["input_ids"]]
+        logits = self._model(**self._tokenizer(self._chat(text), return_tensors="pt")).logits[0, -1]
+        target = torch.tensor([max(starts, key=logits.__getitem__)])
 
-        # The first token of the answer, which is what decides, costs it the least.
-        target = self._tokenizer("Positive" if is_positive else "Negative", return_tensors="pt")["input_ids"][0, :1]
-        with torch.no_grad():
-            found = self._attribution.attribute(TextTemplateInput(chat, spaced, [""] * len(spaced)), target=target)
-        return (found.seq_attr * (1 if is_positive else -1)).tolist()
+        @torch.no_grad()
+        def scores():
+            found = self._attribution.attribute(TextTemplateInput(self._chat, words, [""] * len(words)), target=target)
+            return (found.seq_attr * (1 if lost else -1)).tolist()
+
+        return scores
+
+    def _chat(self, *words):
+        turns = [("system", self._system), ("user", PROMPT.replace("{{ text }}", "".join(words).strip()))]
+        turns = [{"role": role, "content": content} for role, content in turns]
+        return self._tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
 
 
 def raced(classifier, captum, text, budgets):
     remembering, example = Remembering(classifier), classifier.encode(TextInput(text=text))
-    is_positive = bool(np.argmax(example.whole_logits))
 
-    def ours(method, calls):
+    def ours(method, calls=None):
         classifier.encode(TextInput(text="."))  # so that nothing of this text is left from the method before
         return lambda: explain(text, classifier, method, target=1, max_calls=calls, score=False, cache=False).scores
 
@@ -106,19 +121,18 @@ def raced(classifier, captum, text, budgets):
         gap, deletions = faithfulness_of(scores, text, remembering).gap, fresh_deletions(remembering, example)
         return {"seconds": seconds, "gap": gap, "prediction": prediction_of(scores, *deletions)}
 
-    rows = {"captum": row(lambda: captum.scores(example, is_positive))}
-    return rows | {
-        f"rank-search, {calls or 'default'} calls": row(ours("rank-search", calls or None)) for calls in budgets
-    }
+    rows = {"captum": row(captum.prepared(example)), "lrp": row(ours("lrp"))}
+    return rows | {f"rank-search, {n or 'default'} calls": row(ours("rank-search", n or None)) for n in budgets}
 
 
-def measure_prompt_speed(work, llm, texts, *, count=20, skip=0, budgets=(8, 16, 0)):
+def measure_prompt_speed(work, llm, texts, *, count=20, skip=0, budgets=(8, 0), criteria=0):
     """How soon a prompt in this process is explained as well as by captum's LLMAttribution with FeatureAblation.
 
     Times are the processor's, in fp32, without loading and scoring. A budget of 0 is the default, with its findings.
-    --skip leaves out the first texts, such as those that were tuned on.
+    --skip leaves out the first texts, such as those that were tuned on. --criteria 1 adds some to the prompt.
     """
-    classifier, captum = load_classifier(prompt_file(work.folder, llm)), Captum(llm)
+    system = "\n".join([TASK, *(CRITERIA if criteria else ()), ONE_WORD])
+    classifier, captum = load_classifier(prompt_file(work.folder, llm, system=system)), Captum(llm, system)
     chosen = both_labels(texts, skip + count, classifier)[skip:]
     explain(chosen[0], classifier, "lrp", score=False)  # the first passes lay out the weights
     found = [work.piece(f"text {n}", raced, classifier, captum, text, budgets) for n, text in enumerate(chosen)]

@@ -33,7 +33,8 @@ class Probe:
     closed: bool = False  # whether it has only the answers so far, as when an old cassette is rebuilt
     held_back: int = 0  # calls of a budget that are kept for later steps
     scale: float = 1.0  # the change in an output that is no probability which counts as much as 1 in log-odds
-    _inherited: dict[_Key, None] = field(default_factory=dict)  # what was asked for another label
+    _of_methods: dict[_Key, None] = field(default_factory=dict)  # what methods have asked, for any label
+    _inherited: dict[_Key, None] = field(default_factory=dict)  # as much of that as there was before this label
     _answers: dict[_Key | TextInput, Floats] = field(default_factory=dict)
     _second_answers: dict[_Key | TextInput, Floats] = field(default_factory=dict)
     _asked: dict[_Key, None] = field(default_factory=dict)  # in order, so that a search can be repeated
@@ -63,13 +64,14 @@ class Probe:
             return 1 / SCALES_ACROSS if output == "label" else 1.0
         return float(np.ptp(self.log_odds(self.logits(self.masks([(), range(self.size)]))))) / SCALES_ACROSS or 1.0
 
-    def for_label(self, target: int) -> "Probe":
-        """For another label. All that has been asked so far counts as measured for it, and takes none of its calls."""
-        probe = replace(self.fork(self.progress), target=target, _inherited=dict.fromkeys(self._mask_keys()))
-        return replace(probe, scale=probe._own_scale())
+    def pass_on(self) -> None:
+        """Offers a method's masks to later labels. The scorer's must stay unseen, since they test the scores."""
+        self._of_methods.update(self._asked)
 
-    def _mask_keys(self) -> list[_Key]:
-        return [key for key in self._answers if isinstance(key, tuple)]
+    def for_label(self, target: int) -> "Probe":
+        """For another label. What has been passed on counts as measured for it, and takes none of its calls."""
+        probe = replace(self.fork(self.progress), target=target, _inherited=dict(self._of_methods))
+        return replace(probe, scale=probe._own_scale())
 
     @property
     def follows_another_label(self) -> bool:

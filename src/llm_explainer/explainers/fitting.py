@@ -81,7 +81,7 @@ def fit_to_cap(work: Work, probes: Sequence[Probe], usd: float, *, sparingly: bo
     setup = max(probe.example.setup_calls for probe in probes)
     if fitting := _largest(work, probes, setup + _WORTH_SCORING, fits):
         return fitting
-    unscored = work.changed(score=False) if work.settings[ScoringOptions].score else work
+    unscored = work if "score" in work.settings.given else work.changed(score=False)
     least = setup + (_SMALLEST_BUDGET if sparingly else _WORTH_SCORING)
     return unscored if fits(unscored) else _largest(unscored, probes, least, fits)
 

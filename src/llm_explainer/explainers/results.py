@@ -19,7 +19,9 @@ def attribute(explainer: Explainer, shared: Probe, progress: Progress) -> Attrib
     probe = shared.fork(prefixed(progress, explainer.name))
     probe.progress("starting")
     declared = {"signed": explainer.signed, "optimises_gap": explainer.optimises_gap}
-    return explainer.explain(probe).model_copy(update=declared)
+    attribution = explainer.explain(probe)
+    probe.pass_on()
+    return attribution.model_copy(update=declared)
 
 
 def scored(

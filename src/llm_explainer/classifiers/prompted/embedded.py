@@ -108,7 +108,7 @@ class EmbeddedJudge:
     def verdicts(self, prompt: Prompt, inputs: Inputs, draw: int, whole: Sequence[str] | None = None) -> list[Verdict]:
         """`whole` is the text that the inputs are edits of, with which they share their start."""
         chat, branches, found = self.model.chat, self._tokens.branches, list[Verdict]()
-        spine = chat.ids(prompt, whole)[:-1] if whole else chat.shared_start(prompt, len(inputs[0]))
+        spine = chat.ids(prompt, whole) if whole else chat.shared_start(prompt, len(inputs[0]))
         for start in range(0, len(inputs), size := max(1, _ROWS_AT_ONCE // len(branches))):
             asked = [chat.ids(prompt, segments) for segments in inputs[start : start + size]]
             rows = [ids + branch for ids in asked for branch in branches]

@@ -63,17 +63,20 @@ class TreeReader:
         """A spine that is only a start of the one held leaves that as it is."""
         if (shared := shared_length(self._spine, spine)) < len(spine):
             cache = self._cache(shared)
-            self._model(self._tensor([spine[shared:]]), cache=cache, use_cache=True, logits_to_keep=1)
+            read = self._model(self._tensor([spine[shared:]]), cache=cache, use_cache=True, logits_to_keep=1)
+            self._after_spine = read.logits[0]
             self._spine, self._states = spine, [(layer.keys, layer.values) for layer in cache.layers]
 
     @torch.no_grad()
     def logits(self, rows: Sequence[Ids]) -> Iterator[tuple[list[int], Tensor]]:
         """Some of the rows' numbers at a time, with their logits."""
+        yield from (([number], self._after_spine) for number, row in enumerate(rows) if row == self._spine)
+        others = sorted((number for number, row in enumerate(rows) if row != self._spine), key=rows.__getitem__)
         tree, numbers = Tree(self._spine), list[int]()
-        for place, number in enumerate(sorted(range(len(rows)), key=rows.__getitem__), 1):
+        for place, number in enumerate(others, 1):
             tree.add(rows[number])
             numbers.append(number)
-            if len(tree.tokens) >= self._nodes_per_pass or place == len(rows):
+            if len(tree.tokens) >= self._nodes_per_pass or place == len(others):
                 yield numbers, self._read(tree, None)
                 tree, numbers = Tree(self._spine), []
 

@@ -66,10 +66,14 @@ class RemoteJudge:
             logs = made_up_log_probabilities(" ".join(segments), len(self._labels.names), draw)
             return Verdict(logs, int(logs.argmax()), () if self._profile.top_logprobs else ("no_probabilities",))
         try:
-            return self._labels.read(llm.answer(request, _AnyAnswer()))
+            reply = llm.answer(request, _AnyAnswer())
         except LLMError as error:
             if error.fatal:
                 raise
             if isinstance(error, Rejected) and any(sign in str(error) for sign in _FILTERED):
                 return Verdict(None, None, ("refused",), str(error))
             raise ClassifierError(str(error)) from None
+        if reply.finish_reason == "error" or reply.is_cut_off_thinking:
+            how = "with an error" if reply.finish_reason == "error" else "while it was thinking; raise max_tokens"
+            raise ClassifierError(f"the reply of {llm.name} ended {how}")
+        return self._labels.read(reply)

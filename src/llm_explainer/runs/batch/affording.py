@@ -32,14 +32,12 @@ def is_dear(classifier: Classifier, intake: Intake) -> bool:
 
 def within_cap(work: Work, classifier: Classifier, intake: Intake, unit: UnitKind, stored: Facts) -> Work:
     """A folder goes on as it began. If no depth lets all the documents fit, it is the usual one, as far as it goes."""
-    cap, given = work.settings[MeterOptions].max_cost, work.settings.given
+    cap, given = work.settings[MeterOptions].max_cost, work.settings[CallBudgetOptions].max_calls
     if stored or cap is None:
-        earlier: dict[str, Any] = stored.get(FACT) or {}
-        return (
-            work.changed(**earlier)
-            if earlier and given.get("max_calls", 10**6) >= earlier.get("max_calls", 0)
-            else work
-        )
+        earlier: dict[str, Any] = dict(stored.get(FACT) or {})
+        if given and given < earlier.get("max_calls", 0):  # the user's limit holds, and the folder then objects
+            del earlier["max_calls"]
+        return work.changed(**earlier) if earlier else work
     probes = _rehearsed_probes(work, classifier, intake, unit)
     prices = [probe.example.call_price for probe in probes if probe.example.call_price]
     if not any(price.expected for price in prices):

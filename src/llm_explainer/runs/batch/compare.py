@@ -65,7 +65,8 @@ def find_contest(model: Model | None, names: Sequence[MethodName], out: Path, se
         raise InputError("a comparison needs two different methods or LLMs: --method A,B or --llm X,Y")
     if settings[ScoringOptions].score and not facts.takes_scored_results(stored):
         _keep_older_names(everyone, stored)
-    job = Job(model, [each for side in everyone for each in side.repeats], settings.with_defaults(normalise=False))
+    settings = settings.with_defaults(normalise=False, score=True)  # so that no cap does away with the scores
+    job = Job(model, [each for side in everyone for each in side.repeats], settings)
     return Contest(job, metric, list(entrants.values()), next(iter(floor), None))
 
 
