@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 from llm_explainer import Run, compare, dry_run, explain, explain_each, load_classifier, replay, run
 from llm_explainer.classifiers.counted import Counted
+from llm_explainer.classifiers.wrapper import Wrapper
 from llm_explainer.core.classifier import Classifier, log_odds
 from llm_explainer.core.errors import BudgetError, InputError
 from llm_explainer.core.example import TextInput
@@ -128,7 +129,9 @@ def test_a_result_does_not_depend_on_the_documents_place(tmp_path, kind):
 
 
 def test_every_way_to_ask_a_classifier_is_counted():
-    assert {name for name, _ in inspect.getmembers(Classifier, inspect.isfunction)} <= vars(Counted).keys()
+    ways = {name for name, _ in inspect.getmembers(Classifier, inspect.isfunction)}
+    assert ways <= vars(Wrapper).keys()
+    assert ways - vars(Counted).keys() == {"for_budget", "for_threads", "asking_again", "call_price"}
 
 
 def least_limit(call):

@@ -73,6 +73,11 @@ def test_a_key_goes_only_where_the_flags_say(endpoint, server, monkeypatch):
     assert server.headers[0]["authorization"] == "Bearer my-key"
 
 
+def test_the_files_labels_can_be_renamed(endpoint):
+    file = endpoint(lambda row: {"fine": row[1], "poor": row[0]})
+    assert explain("good", file, "occlusion", labels=["no", "yes"]).target == "yes"
+
+
 def test_a_wrong_path_names_what_the_reply_has(endpoint):
     with pytest.raises(ExplainerError, match="no 'scores' in an object with probs"):
         explain("good", endpoint(lambda row: {"probs": row}, answer="scores"))

@@ -49,7 +49,7 @@ def test_certain_answers_have_finite_scores():
     ("function", "cause"),
     [
         (lambda texts: 1 / 0, "raised ZeroDivisionError"),
-        (lambda texts: ["yes"] * len(texts), "other than numbers"),
+        (lambda texts: [{"yes": 1}] * len(texts), "other than numbers"),
         (lambda texts: [[2.5, -2.5]] * len(texts), "2.5, which is not between 0 and 1"),
         (lambda texts: [float("nan")] * len(texts), "nan"),
         (lambda texts: [0.5] * 99, "shape"),

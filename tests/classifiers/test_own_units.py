@@ -1,5 +1,7 @@
 """The user's own units, and parts of a text that are held fixed."""
 
+import json
+
 import pytest
 import tiny
 from hypothesis import given
@@ -52,9 +54,17 @@ def test_fixed_phrases_with_other_units_and_in_a_run(planted, tmp_path):
     assert (len(list(done.results())), ["fixed part" in each.error for each in done.failures()]) == (2, [True])
 
 
-@given(st.text("ab ;\n", min_size=1).filter(lambda text: "a" in text and "b" in text))
+def test_words_are_not_cut(cli):
+    assert texts_of(explain("a cat in a category", tiny.sentiment, fixed="cat")) == ["a", "in", "a", "category"]
+    for parts in (r"\w+", r"[\w']+"):
+        assert texts_of(explain("très bon café", tiny.sentiment, parts=parts)) == ["très", "bon", "café"]
+    (result,) = json.loads(cli("explain", "a b c", "--model", "tiny:sentiment", "--fixed=a", "--fixed=c", "--json")[1])
+    assert [unit["text"] for unit in result["units"]] == ["b"]
+
+
+@given(st.text("a! ;\n", min_size=1).filter(lambda text: "a" in text and "!" in text))
 def test_units_never_touch_what_is_fixed(text):
-    units = explain(text, tiny.sentiment, "random", fixed="b", parts="[^;]+", score=False).units
+    units = explain(text, tiny.sentiment, "random", fixed="!", parts="[^;]+", score=False).units
     assert "".join("".join(text[unit.start : unit.end] for unit in units).split()) == "a" * text.count("a")
 
 

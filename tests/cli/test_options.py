@@ -11,7 +11,7 @@ from llm_explainer.api import options
 from llm_explainer.api.workbench import check_scheme
 from llm_explainer.core.errors import InputError
 
-PYTHON_ONLY = {"progress", "on_status", "llms", "provider"}
+PYTHON_ONLY = {"progress", "on_status", "llms", "provider", "connection"}
 
 
 @pytest.mark.parametrize("command", ["explain", "run", "compare"])

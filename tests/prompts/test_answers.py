@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -66,6 +67,33 @@ YES_NO, GRADES = ["no", "yes"], ["very good", "very bad", "fair"]
 def test_tokens_add_up_to_labels(labels, steps, chances, irregular):
     verdict = verdict_of(labels, with_logprobs(*steps))
     assert (np.exp(verdict.logs), verdict.irregular) == (pytest.approx(np.divide(chances, sum(chances))), irregular)
+
+
+@pytest.mark.parametrize(
+    ("answer", "label"),
+    [
+        *[
+            (answer, "yes")
+            for answer in ("Yes it is", "Yes, because: no flaws", "Yes\nReason: no", "The answer is yes.")
+        ],
+        ('{"answer": "yes", "reason": "no flaws"}', "yes"),
+        ('{"reason": "no flaws", "is_fine": "yes"}', "yes"),
+        ("No flaws are named.\nAnswer: yes", "yes"),
+        ("It praises.\n\n**Yes**", "yes"),
+        ("<think>Answer: yes?</think>\nNo: the study is small", "no"),
+        ("1. Tasty\nRating: 5", "5"),
+        ("4 out of 5", "4"),
+        *[(answer, None) for answer in ("No flaws are named, so", "Let me think", '{"a": "yes", "b": "no"}')],
+    ],
+)
+def test_the_label_is_read_where_it_stands(answer, label):
+    labels = ["1", "4", "5"] if re.search(r"\d", answer) else YES_NO
+    # Each token might have been the first label instead.
+    steps = [{labels[0].upper(): 1e-4} | {token: 0.9} for token in re.findall(r" ?\w+|\W", answer)]
+    verdict = verdict_of(labels, with_logprobs(*(dict(reversed(step.items())) for step in steps)))
+    assert (
+        (verdict.logs is None) if label is None else labels[verdict.logs.argmax()] == labels[verdict.answered] == label
+    )
 
 
 @given(st.lists(st.dictionaries(st.text(" *yesno:.I", max_size=4), st.floats(0, 0.2), min_size=1), max_size=4))
@@ -146,6 +174,8 @@ def test_a_cassette_replays_without_the_server(prompt_file, judge, tmp_path, rem
         ({"labels": ["yes"]}, "labels"),
         ({"llm": None}, "llm"),
         ({"promt": "x"}, "promt: unknown"),
+        ({"labels": "no,yes"}, "give a list"),
+        ({"base_url": "localhost:80"}, "base_url must start with http"),
         ({"api_key_env": "AWS_SECRET"}, "cannot name a key"),
         ({"llm": "unheard-of"}, "--price"),
         ({"context": 20}, "holds fewer"),

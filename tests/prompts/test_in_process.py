@@ -11,11 +11,13 @@ from llm_explainer.classifiers.editing import Editor
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.example import TextInput
 
+LEAST_MASS = "llm_explainer.classifiers.prompted.embedded.LEAST_MASS"
 PROMPT = "Is the film good or bad? Say which.\n{{ text }}\nthe film is"
 
 
 @pytest.fixture
-def embedded(prompt_file, tiny_llm):
+def embedded(prompt_file, tiny_llm, monkeypatch):
+    monkeypatch.setattr(LEAST_MASS, 0)  # random weights seldom answer with a label
     usual = {"llm": tiny_llm, "base_url": None, "prompt": PROMPT, "labels": ["bad", "good"]}
     return lambda **changes: prompt_file(**usual | changes)
 
@@ -99,6 +101,12 @@ def test_the_default_the_dry_run_and_the_lines(embedded):
     assert result.faithfulness.deletion.gap > result.faithfulness.random_floor.deletion.gap
     assert dry_run([tiny.TEXT], model=embedded()).methods[0].expected_usd == 0
     assert len(explain_prompt(embedded(), [tiny.TEXT]).parts) == 3
+
+
+def test_labels_that_are_all_unlikely_make_no_decision(embedded, monkeypatch):
+    monkeypatch.setattr(LEAST_MASS, 0.5)
+    with pytest.raises(InputError, match="none of its labels"):
+        explain(tiny.TEXT, embedded())
 
 
 def test_a_text_beyond_the_context_is_refused(embedded, tmp_path):

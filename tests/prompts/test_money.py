@@ -74,6 +74,14 @@ def test_lost_replies_stay_within_the_cap_and_the_run_resumes_at_its_depth(promp
     assert (len(calls), max(calls) < 100) == (3, True)
 
 
+def test_a_sample_does_not_pay_for_the_whole_file(prompt_file, server, tmp_path):
+    texts, options = [f"good {number}" for number in range(300)], {"sample": 2, "max_cost": 1}
+    usual, even = (dry_run(texts, model=prompt_file(), sampling=how, **options) for how in (None, "even"))
+    assert even.methods[0].expected_usd > 10 * usual.methods[0].expected_usd
+    assert run(texts, tmp_path / "run", prompt_file(), **options).worked_on == 2
+    assert len(server.requests) < 30
+
+
 def test_an_edited_prompt_is_another_classifier(prompt_file, tmp_path):
     run(["good film"], tmp_path / "run", prompt_file(), max_cost=1)
     with pytest.raises(InputError, match="fingerprint"):
@@ -84,6 +92,16 @@ def test_a_refused_document_does_not_end_a_run(prompt_file, judge, tmp_path):
     judge.refused_word = "bomb"
     done = run(["a bomb", "good film"], tmp_path / "run", prompt_file(), max_cost=1)
     assert (done.worked_on, ["refused" in each.error for each in done.failures()]) == (2, [True])
+
+
+def test_a_text_beyond_the_servers_context_is_that_texts_fault(prompt_file, server, judge):
+    server.behaviour = error(400, "the request exceeds the context size")
+    with pytest.raises(InputError, match="larger context"):
+        explain("a long text", prompt_file())
+
+
+def test_a_scheme_is_checked_without_a_call(prompt_file, server, cli):
+    assert (cli("schemes", "check", "paper-token", "--model", prompt_file())[0], server.requests) == (0, [])
 
 
 def test_requests_overlap_as_far_as_allowed(prompt_file, server, judge):

@@ -125,7 +125,7 @@ def raced(classifier, captum, text, budgets):
     return rows | {f"rank-search, {n or 'default'} calls": row(ours("rank-search", n or None)) for n in budgets}
 
 
-def measure_prompt_speed(work, llm, texts, *, count=20, skip=0, budgets=(8, 0), criteria=0):
+def measure_prompt_speed(work, llm, texts, *, count=20, skip=0, budgets=(6, 0), criteria=0):
     """How soon a prompt in this process is explained as well as by captum's LLMAttribution with FeatureAblation.
 
     Times are the processor's, in fp32, without loading and scoring. A budget of 0 is the default, with its findings.

@@ -8,6 +8,7 @@ from llm_explainer.api.explain import probe_for
 from llm_explainer.api.options import EXPLAIN_OPTIONS
 from llm_explainer.auditing.consultation.consultant import Consultant
 from llm_explainer.auditing.consultation.scheme import AUDIT_FOLDERS, AuditScheme, find_audit_scheme
+from llm_explainer.classifiers.files import with_connection
 from llm_explainer.classifiers.loading import Model
 from llm_explainer.core.errors import InputError, StorageError
 from llm_explainer.core.options import Settings
@@ -58,11 +59,12 @@ def copy_scheme(name: MethodName, folder: str | os.PathLike[str]) -> tuple[str, 
 
 def check_scheme(name: MethodName, text: str = SAMPLE_TEXT, model: Model | None = None, **options: Any) -> Estimate:
     """Rehearse a scheme, which renders every prompt and calls no LLM. With no `model`, a stand-in answers."""
-    settings = Settings(EXPLAIN_OPTIONS, options).with_defaults(llm=PRICED_AS)
+    settings = Settings(EXPLAIN_OPTIONS, with_connection(model, options)).with_defaults(llm=PRICED_AS)
     scheme = _scheme(name)
     if model is None:
         model, settings = _stand_in, settings.with_defaults(labels=("negative", "positive"))
-    with Meter(Ledger(0, refusal="and a check, which spends nothing, would have to call it"), Cache(None)).opened():
+    nothing = Ledger(0, refusal="and a check, which spends nothing, would have to call it")
+    with Meter(nothing, Cache(None)).rehearsing():
         if isinstance(scheme, AuditScheme):
             return Consultant(scheme, connect(settings[LLMOptions])).estimate(read_criteria(options.get("criteria")))
         explainers = find_explainers([scheme.name], settings)

@@ -38,7 +38,10 @@ def with_connection(model: object, options: Mapping[str, Any]) -> dict[str, Any]
 
 def from_file(name: str, options: ClassifierOptions) -> Classifier:
     data, flags = read_toml(Path(name)), options.connection or {}
-    if "url" in data:
+    for key in {"url", "base_url"} & data.keys():
+        if not str(data[key]).lower().startswith(("http://", "https://")):
+            raise InputError(f"{name}: {key} must start with http:// or https://")
+    if "url" in data or ("request" in data and "prompt" not in data):
         from llm_explainer.classifiers.http.endpoint import EndpointFile, endpoint_classifier
 
         endpoint = EndpointFile.checked(data, name)

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from llm_explainer.classifiers.draws import AGAIN
 from llm_explainer.classifiers.editing import Editor, units_of
 from llm_explainer.classifiers.estimator import (
     class_names,
@@ -18,7 +19,6 @@ from llm_explainer.classifiers.estimator import (
 )
 from llm_explainer.classifiers.outputs import are_labels, votes
 from llm_explainer.classifiers.priced import Terms
-from llm_explainer.classifiers.requests import AGAIN
 from llm_explainer.classifiers.segmentation import Range, segment
 from llm_explainer.classifiers.survey import Effort, Inputs, Survey, as_given, sums_to_one
 from llm_explainer.core.classifier import ALMOST_ZERO, Classifier, Floats, Masks, log_odds

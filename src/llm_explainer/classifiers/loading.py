@@ -62,7 +62,7 @@ def load_classifier(model: Model = DEFAULT_MODEL, **options: Any) -> Classifier:
         raise InputError(f"{name} says itself that it is {kind}; leave multi_label out")
     if info and chosen.output not in (None, info.output):
         raise InputError(f"the output of {name} is a {info.output}; leave output out")
-    has_labels = isinstance(classifier, FunctionClassifier) and classifier is not found
+    has_labels = isinstance(classifier, FunctionClassifier | Renamed) and classifier is not found
     if chosen.labels is None or has_labels or chosen.labels == getattr(info, "labels", None):
         return classifier
     return Renamed(classifier, chosen.labels)

@@ -3,12 +3,17 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
-from llm_explainer.classifiers.segmentation import Range, segment
+import regex
+
+from llm_explainer.classifiers.segmentation import SPACED_LETTER, Range, segment
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.errors import InputError
 from llm_explainer.core.example import NO_UNIT, SEGMENTS, Example, Span, TextInput, check_unit_count
 
 SLOT = "{}"
+_NOT_IN_A_WORD = rf"(?!(?<={SPACED_LETTER}){SPACED_LETTER})"
+_CLASS_OR_ESCAPE = regex.compile(r"\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*\]|\\.", regex.DOTALL)
+_WORD_CHARACTERS = r"\pL\pM\pN_"
 
 
 def encode_with_own_units(classifier: Classifier, source: TextInput) -> Example:
@@ -81,10 +86,8 @@ def _free_ranges(source: TextInput) -> list[list[Range]]:
 def _occurrences(fixed: str, text: str) -> list[Range]:
     """Of a phrase, everywhere. Of a template, its pieces in order, with the last as late as it can be."""
     if SLOT not in fixed:
-        found, phrase, start = [], fixed.strip(), 0
-        while phrase and (start := text.find(phrase, start)) >= 0:
-            found.append((start, start := start + len(phrase)))
-        return found
+        whole_words = f"{_NOT_IN_A_WORD}{regex.escape(fixed.strip())}{_NOT_IN_A_WORD}"
+        return [match.span() for match in regex.finditer(whole_words, text) if match[0]]
     pieces, found, position = [piece.strip() for piece in fixed.split(SLOT)], [], 0
     for number, piece in enumerate(pieces, 1):
         if (start := (text.rfind if number == len(pieces) else text.find)(piece, position)) < 0:
@@ -100,7 +103,7 @@ def _own_parts(source: TextInput) -> list[list[Range]]:
         options = re2.Options()
         options.log_errors = False
         try:
-            pattern = re2.compile(source.parts, options)
+            pattern = re2.compile(_CLASS_OR_ESCAPE.sub(_in_any_script, source.parts), options)
         except re2.error as error:
             raise InputError(f"--parts is no valid regular expression: {error.args[0].decode()}") from None
         matches = [[match.span() for match in pattern.finditer(text)] for text in source.segments]
@@ -116,6 +119,13 @@ def _own_parts(source: TextInput) -> list[list[Range]]:
                 raise InputError(f"the part {part[:80]!r} is not in the text, after the parts before it")
         ranges[number].append((start, position := start + len(part)))
     return ranges
+
+
+def _in_any_script(found: regex.Match[str]) -> str:
+    """RE2's word characters are ASCII's alone, and would cut "café" short."""
+    if found[0].startswith("["):
+        return regex.sub(r"\\.", lambda escape: _WORD_CHARACTERS if escape[0] == r"\w" else escape[0], found[0])
+    return {r"\w": f"[{_WORD_CHARACTERS}]", r"\W": f"[^{_WORD_CHARACTERS}]"}.get(found[0], found[0])
 
 
 def _without(text: str, ranges: Sequence[Range], held: Sequence[Range]) -> Iterator[Range]:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from llm_explainer.classifiers.requests import made_up_log_probabilities, side_by_side
+from llm_explainer.classifiers.concurrency import side_by_side
+from llm_explainer.classifiers.draws import made_up_log_probabilities
 from llm_explainer.classifiers.wrapper import Wrapper
 from llm_explainer.core.classifier import Baseline, Classifier, Floats, Masks
 from llm_explainer.core.errors import ClassifierError, LLMError, Transient, Unavailable
@@ -124,7 +125,7 @@ class PricedServer(Wrapper):
         if (stored := meter.cache.get(key)) is not None:
             return np.array(stored)
         if meter.rehearsal and self._terms.usd:
-            meter.rehearsal.book(name := digest(*key), calls * self._terms.usd)
+            meter.rehearsal.book(name := digest(*key), calls * self._terms.usd, calls=calls)
             shape = len(questions), len(self.info.labels) + by_unit
             return np.random.default_rng(int(name[:8], 16)).normal(size=shape)
 

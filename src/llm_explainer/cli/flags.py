@@ -104,7 +104,8 @@ def _add_flag(section: Any, name: str, field: "FieldInfo", flag: "Flag") -> None
         if field.default is not None:
             help += f" (default: {field.default})".replace("\n", "\\n")
         choices = None if flag.metavar else _literals(field.annotation) or None
-        section.add_argument(f"--{spelling}", metavar=flag.metavar, choices=choices, help=help)
+        action = "append" if flag.repeats else "store"
+        section.add_argument(f"--{spelling}", action=action, metavar=flag.metavar, choices=choices, help=help)
 
 
 def _literals(annotation: Any) -> Sequence[str]:

@@ -16,14 +16,21 @@ class Flag:
 
     metavar: str | None
     parse: Callable[[str], Any] | None
+    repeats: bool = False  # whether it can be given several times, which makes a list
 
 
 def option(
-    default: Any, help: str, metavar: str | None = None, parse: Callable[[str], Any] | None = None, **limits: Any
+    default: Any,
+    help: str,
+    metavar: str | None = None,
+    parse: Callable[[str], Any] | None = None,
+    *,
+    repeats: bool = False,
+    **limits: Any,
 ) -> Any:
     """A field that is also a flag. A switch, or a choice among literals, needs no `metavar`."""
     field = Field(default, description=help, **limits)
-    field.metadata.append(Flag(metavar, parse))
+    field.metadata.append(Flag(metavar, parse, repeats))
     return field
 
 

@@ -24,7 +24,7 @@ class TargetOptions(Options):
         None, "your own units: a regular expression that matches each; the rest of the text stays", "REGEX"
     )
     fixed: tuple[str, ...] | None = option(
-        None, "a phrase that is never removed, or a template in which {} stands for what may be", "TEXT"
+        None, "a phrase that is never removed, or a template in which {} stands for what may be", "TEXT", repeats=True
     )
 
     @field_validator("fixed", mode="before")

@@ -19,7 +19,7 @@ _BILLING = {
 _BAD_KEY = re.compile("API key not valid|valid API key", re.I)
 _NO_CREDIT = re.compile("credit balance is too low", re.I)
 _NO_TOOLS = re.compile("requires --jinja|support tool", re.I)
-_FULL_CONTEXT = re.compile(r"context[ _](length|size|window)|prompt is too long", re.I)
+FULL_CONTEXT = re.compile(r"context[ _](length|size|window)|prompt is too long", re.I)
 _HIGH_CAP = re.compile(r"max_\w*tokens\b.*(too large|maximum|less than|at most)", re.I)
 
 
@@ -54,7 +54,7 @@ def from_status(status: int, codes: set[str], headers: Mapping[str, str], detail
 
 
 def _refusal(message: str, detail: str, *, may_adapt: bool) -> Rejected:
-    if _FULL_CONTEXT.search(detail):
+    if FULL_CONTEXT.search(detail):
         return Rejected(f"{message}; give the server a larger context, or its true size as --context TOKENS")
     if _HIGH_CAP.search(detail):
         return Rejected(f"{message}; put its limit in the model's profile, as max_output = TOKENS")

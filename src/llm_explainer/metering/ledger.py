@@ -6,6 +6,7 @@ A run's ledger is on disk, so its cap outlives any crash.
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -23,7 +24,7 @@ _SCHEMA = f"CREATE TABLE ledger ({', '.join(COLUMNS)}); CREATE INDEX payer ON le
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 or amount == 0 else f"${amount:.2g}"
+    return f"${amount:,.2f}" if amount >= 0.1 or amount == 0 else f"${Decimal(f'{amount:.2g}'):f}"
 
 
 class Payer(NamedTuple):

@@ -48,8 +48,8 @@ class Rehearsal:
     def __post_init__(self) -> None:
         self._booked: set[str] = set()
 
-    def book(self, key: str, usd: float, tokens: int = 0) -> None:
+    def book(self, key: str, usd: float, tokens: int = 0, calls: int = 1) -> None:
         """A second request with this key would come from the cache."""
         if key not in self._booked:
             self._booked.add(key)
-            self.usd, self.requests, self.tokens = self.usd + usd, self.requests + 1, self.tokens + tokens
+            self.usd, self.requests, self.tokens = self.usd + usd, self.requests + calls, self.tokens + tokens

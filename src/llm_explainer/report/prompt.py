@@ -23,7 +23,7 @@ _IN_TABLE, _IN_SENTENCE, _EXAMPLES = 60, 200, 5
 
 
 def describe_prompt(result: PromptExplanation) -> Iterator[RenderableType]:
-    decided = ", ".join(f"{label} {count:,}" for label, count in result.decisions.items())
+    decided = ", ".join(f"{count:,} “{label}”" for label, count in result.decisions.items())
     wrong = "" if result.errors is None else f" It is wrong on {result.errors:,} of {result.labelled:,} with a label."
     yield Text(printable(f"{result.classifier} on {counted(result.texts, 'text')}: {decided}.{wrong}"), style="bold")
     yield plain_lines(["", *_findings(result), ""])
@@ -34,6 +34,7 @@ def describe_prompt(result: PromptExplanation) -> Iterator[RenderableType]:
     yield table
     verdicts = {part.verdict for part in result.parts}
     legend = [f"{verdict}: {meaning}." for verdict, meaning in _MEANINGS.items() if verdict in verdicts]
+    legend += ["A rating's decision is the nearest point of its scale."] if result.output == "value" else []
     legend.append(
         "“turns” counts the decisions that change without the part, beyond what a line that says nothing does. "
         f"“effect” is its mean push, in {units(result.output)}; such a line moves an answer "
@@ -55,7 +56,11 @@ def _findings(result: PromptExplanation) -> Iterator[str]:
     # A paragraph says nothing new if one of its own lines decides.
     narrowest = [part for part in deciding if not any(_is_within(other, part) for other in deciding)]
     for part in sorted(narrowest, key=lambda part: -part.turned)[:_EXAMPLES]:
-        turn = "The decision turns" if result.texts == 1 else f"{part.turned:,} of the decisions turn"
+        turn = (
+            "The decision turns"
+            if result.texts == 1
+            else f"{counted(part.turned, 'decision')} turn{'s' * (part.turned == 1)}"
+        )
         yield f"{turn} on “{_short(part.text, _IN_SENTENCE)}”"
         if example := part.example:
             text = "" if result.texts == 1 else f"“{_short(example.text, _IN_SENTENCE)}” "
@@ -64,8 +69,8 @@ def _findings(result: PromptExplanation) -> Iterator[str]:
         yield "No decision turns on any single part."
     if (turned := result.turned_by_idle) is not None:
         idle = sum(part.verdict == "no effect" and part.kind != "block" for part in result.parts)
-        which = "the part" if idle == 1 else f"all {idle} parts"
-        yield f"Leaving out {which} with no effect changes {turned:,} of {counted(result.texts, 'decision')}."
+        which = "the part" if idle == 1 else f"the {idle} parts"
+        yield f"Leaving out {which} with no effect changes {counted(turned, 'decision') if turned else 'no decision'}."
 
 
 def _is_within(line: PromptPart, block: PromptPart) -> bool:

@@ -71,7 +71,9 @@ class BatchOptions(Options):
     heading = "batch"
     sample: int | None = option(None, "explain only N documents", "N", ge=1)
     sampling: Literal["even", "random"] = option(
-        "even", "draw them evenly over the target's probability, which classifies the file first, or at random"
+        "even",
+        "draw them evenly over the target's probability, which classifies the file first, or at random, as is done "
+        "for a prompt or a paid classifier",
     )
     scheduler: str | None = option(None, "a Dask scheduler whose workers run the classifier", "ADDRESS")
     on_status: Callable[[Status], None] | None = None

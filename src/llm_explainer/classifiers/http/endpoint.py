@@ -10,7 +10,8 @@ from llm_explainer.classifiers.function import FunctionClassifier
 from llm_explainer.classifiers.http.client import connections
 from llm_explainer.classifiers.options import ClassifierOptions
 from llm_explainer.classifiers.priced import Terms
-from llm_explainer.classifiers.prompted.file import PLACEHOLDER, VARIABLES, refuse_keys
+from llm_explainer.classifiers.prompted.file import PLACEHOLDER, VARIABLES, check_keys
+from llm_explainer.classifiers.wrapper import Renamed
 from llm_explainer.core.classifier import Classifier
 from llm_explainer.core.errors import ClassifierError, InputError, Transient, first_line
 from llm_explainer.core.example import Output
@@ -34,8 +35,8 @@ class EndpointFile(Record):
 
     @model_validator(mode="before")
     @classmethod
-    def _names_no_key(cls, data: Any) -> Any:
-        return refuse_keys(data)
+    def _has_only_known_keys(cls, data: Any) -> Any:
+        return check_keys(data, [*cls.model_fields])
 
     @property
     def variables(self) -> set[str]:
@@ -49,13 +50,14 @@ def endpoint_classifier(
         raise InputError(f"{name}: the request needs {{{{ text }}}}, and can have only {{{{ pair }}}} beside it")
     if key_variable and options.call_price is None:
         raise InputError(f"{name} is sent a key, so give its price as --call-price, which a file cannot lower; or 0")
-    labels, usd = options.labels or file.labels, file.price or 0 if options.call_price is None else options.call_price
+    labels, usd = file.labels or options.labels, file.price or 0 if options.call_price is None else options.call_price
     # Without a price or a name for the cache, the model behind the address may change, and nothing is kept.
     is_kept = usd or options.cache_as
     identity = digest(file.url, file.request, file.answer, labels, options.cache_as) if is_kept else None
     call = _Call(name, file, Endpoint.find(file.url, key_variable), key_variable is not None, labels)
     terms = Terms(name, identity, usd, is_concurrent=True)
-    return FunctionClassifier(call, name, labels, options.multi_label, options.output or file.output, terms)
+    own = FunctionClassifier(call, name, labels, options.multi_label, options.output or file.output, terms)
+    return Renamed(own, options.labels) if options.labels and options.labels != labels else own
 
 
 class _Call:

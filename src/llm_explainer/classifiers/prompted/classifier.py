@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from llm_explainer.classifiers.draws import AGAIN
 from llm_explainer.classifiers.editing import Editor, units_of
 from llm_explainer.classifiers.prompted.file import Prompt, PromptFile
 from llm_explainer.classifiers.prompted.labels import Verdict
 from llm_explainer.classifiers.prompted.remote import RemoteJudge
-from llm_explainer.classifiers.requests import AGAIN
 from llm_explainer.classifiers.survey import FLOAT_NOISE, Inputs
 from llm_explainer.core.classifier import Classifier, Floats, Masks, log_odds, log_odds_slope
 from llm_explainer.core.errors import ClassifierError, InputError, Unavailable, reraise_if_fatal
@@ -25,6 +25,7 @@ VERSION = 1  # raise it whenever the same replies could give other probabilities
 RATING = "rating"
 _FIRST_REPEATS, _MOST_REPEATS = 2, 7  # of the whole text: to see whether the answers differ, and then by how much
 _CALLS_PER_REPEAT = 16
+_ASK_FOR_LABEL = "; have the prompt ask for the label alone or, if a server reasons first, raise max_tokens"
 
 
 class PromptClassifier(Classifier):
@@ -56,7 +57,8 @@ class PromptClassifier(Classifier):
         info = self._info_after(verdict)
         if not self._is_usable(info, verdict):
             how = "refused this text" if "refused" in verdict.irregular else "answered with none of its labels"
-            raise InputError(f"{self.name} {how}, so there is no decision to explain: {verdict.said[:120]!r}")
+            advice = "" if "refused" in verdict.irregular else _ASK_FOR_LABEL
+            raise InputError(f"{self.name} {how}, so there is no decision to explain: {verdict.said[:120]!r}{advice}")
         if not self._described and not current_meter().rehearsal:
             self._described.append(info)
         return Example(

@@ -15,7 +15,7 @@ from llm_explainer.classifiers.neural.passes import agree
 from llm_explainer.classifiers.neural.relevance import RelevanceRules, is_linear
 from llm_explainer.classifiers.prompted.chat_tokens import ChatTokeniser
 from llm_explainer.classifiers.prompted.file import Prompt
-from llm_explainer.classifiers.prompted.labels import Labels, Verdict
+from llm_explainer.classifiers.prompted.labels import LEAST_MASS, Labels, Verdict
 from llm_explainer.classifiers.prompted.packing import Ids, PlainReader, TreeReader
 from llm_explainer.classifiers.prompted.vocabulary import LabelTokens
 from llm_explainer.classifiers.survey import Inputs
@@ -135,10 +135,11 @@ class EmbeddedJudge:
         return self._verdict(logits.detach().cpu().double()), shares[:-1]
 
     def _verdict(self, logits: torch.Tensor) -> Verdict:
-        logs = _floats(self._tokens.log_probabilities(logits).log_softmax(dim=0))
+        unscaled = self._tokens.log_probabilities(logits)
+        logs = _floats(unscaled.log_softmax(dim=0))
         if (opening := self._tokens.other_opening(logits)) is None:
             return Verdict(logs, int(logs.argmax()))
-        return Verdict(logs, None, ("off_label",), opening)
+        return Verdict(logs if unscaled.exp().sum() >= LEAST_MASS else None, None, ("off_label",), opening)
 
 
 @lru_cache(maxsize=4)

@@ -1,7 +1,7 @@
 """The prompt file. Its words are sent as they are written, with the text in the place of `{{ text }}`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, field_validator, model_validator
@@ -49,8 +49,8 @@ class PromptFile(Prompt):
 
     @model_validator(mode="before")
     @classmethod
-    def _names_no_key(cls, data: Any) -> Any:
-        return refuse_keys(data)
+    def _has_only_known_keys(cls, data: Any) -> Any:
+        return check_keys(data, [*cls.model_fields])
 
     @field_validator("labels")
     @classmethod
@@ -83,8 +83,13 @@ class PromptFile(Prompt):
         return self.max_tokens or max(_ANSWER_TOKENS, *(len(name.encode()) + 2 for name in self.names))
 
 
-def refuse_keys(data: Any) -> Any:
+def check_keys(data: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
     """A file can come from anyone, and so cannot choose which key is sent where."""
-    if named := [name for name in data if re.search("key|header|secret|^token$", name, re.I)]:
-        raise ValueError(f"{named[0]}: a file cannot name a key; give --api-key-env, and the address as --base-url")
+    for name in data:
+        if re.search("key|header|secret|^token$", name, re.I):
+            raise ValueError(f"{name}: a file cannot name a key; give --api-key-env, and the address as --base-url")
+        if name not in known:
+            raise ValueError(f"{name}: unknown; the file can have {', '.join(known)}")
+    if isinstance(data.get("labels"), str):
+        raise ValueError('labels: give a list, such as ["no", "yes"]')
     return data

@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from llm_explainer.classifiers.prompted.locating import DECORATION, Locator
 from llm_explainer.core.chat import Reply, TokenChoice
 from llm_explainer.core.classifier import ALMOST_ZERO, Floats
 from llm_explainer.metering.tally import Irregularity
 
-_DECORATION = " \t\r\n*_#>`\"'“”‘’()[]{}<"
 _OTHER_OPENINGS = {"i", "a", "as", "it", "the"}  # as in "I cannot", which is no start of "irrelevant"
-_LEAD_IN = re.compile(r".*(?::|</think>)", re.DOTALL)
+LEAST_MASS = 0.01  # if the labels together are less likely than this, their ratio says nothing
 _SURE = 0.99  # stands for the probability of an answer that came without one
 _ROUNDING = 1e-4  # of a sum of probabilities, as a server reports them
 
 
 def plain(label: str) -> str:
-    return " ".join(label.strip(_DECORATION + ".").casefold().split())
+    return " ".join(label.strip(DECORATION + ".").casefold().split())
 
 
 class Match(NamedTuple):
@@ -52,10 +52,11 @@ class Verdict:
 class Labels:
     def __init__(self, names: Sequence[str]) -> None:
         self.names, self._plain = tuple(names), [plain(name) for name in names]
+        self._locator = Locator(self._plain)
 
     def match(self, start: str) -> Match:
         """Spellings such as `yes`, ` Yes` and `**YES` are one label. White space alone begins every label."""
-        said = re.sub(r"\s+", " ", start.lstrip(_DECORATION).casefold())
+        said = re.sub(r"\s+", " ", start.lstrip(DECORATION).casefold())
         whole = [n for n, name in enumerate(self._plain) if said.startswith(name) and _ends_a_word(said, len(name))]
         begun = [n for n, name in enumerate(self._plain) if name != said and name.startswith(said)]
         if said in _OTHER_OPENINGS:
@@ -73,18 +74,23 @@ class Labels:
         chances = self._chances(
             [each for each, end in zip(reply.logprobs, places, strict=True) if end > start], irregular
         )
+        if answered is None and chances is not None and (chances.sum() < LEAST_MASS or self._opens_with_label(said)):
+            chances, irregular = None, ["off_label"]
         if chances is None and answered is not None:
             chances = np.where(np.arange(len(self.names)) == answered, _SURE, (1 - _SURE) / (len(self.names) - 1))
             irregular.append("no_probabilities")
         logs = None if chances is None else np.log(chances / chances.sum())
         return Verdict(logs, answered, tuple(dict.fromkeys(irregular)), said)
 
+    def _opens_with_label(self, answer: str) -> bool:
+        """As "No flaws are named" does, whose first token then says nothing of the label."""
+        return self.match(answer).complete is not None
+
     def _find(self, answer: str) -> tuple[int | None, int]:
-        """The label and its place: at the start, or else after a lead-in such as "Answer:"."""
-        for start in (0, lead_in.end() if (lead_in := _LEAD_IN.match(answer)) else 0):
-            if (label := self.match(answer[start:]).complete) is not None:
-                return label, start
-        return None, 0
+        """The label and its place. Without one, it is the start that might have become one."""
+        if (found := self._locator.find(answer)) is None:
+            return None, 0
+        return self.match(found[0]).complete, found[1]
 
     def _chances(self, choices: Sequence[TokenChoice], irregular: list[Irregularity]) -> Floats | None:
         """Follows the answer for as long as it could become several labels, and adds up the other tokens on the way.
@@ -114,7 +120,7 @@ class Labels:
         complete, begun = self.match(start)
         if complete is not None:
             chances[complete] += chance
-        elif begun and start.strip(_DECORATION):
+        elif begun and start.strip(DECORATION):
             chances[list(begun)] += chance / len(begun)
             irregular += ["shared_token"] if len(begun) > 1 else []
 

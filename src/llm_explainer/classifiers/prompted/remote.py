@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from llm_explainer.classifiers.concurrency import side_by_side
+from llm_explainer.classifiers.draws import made_up_log_probabilities
 from llm_explainer.classifiers.prompted.file import Prompt, PromptFile
 from llm_explainer.classifiers.prompted.labels import Labels, Verdict
-from llm_explainer.classifiers.requests import made_up_log_probabilities, side_by_side
 from llm_explainer.classifiers.survey import Inputs
 from llm_explainer.core.chat import Effort, GenerateConfig, Pieces, Request, Usage
 from llm_explainer.core.errors import ClassifierError, InputError, LLMError, Rejected
 from llm_explainer.core.example import CallPrice
 from llm_explainer.core.records import digest
 from llm_explainer.llm.connect import connect
+from llm_explainer.llm.failures import FULL_CONTEXT
 from llm_explainer.llm.options import LLMOptions
 from llm_explainer.metering.meter import current_meter
 
@@ -72,7 +74,8 @@ class RemoteJudge:
                 raise
             if isinstance(error, Rejected) and any(sign in str(error) for sign in _FILTERED):
                 return Verdict(None, None, ("refused",), str(error))
-            raise ClassifierError(str(error)) from None
+            is_the_texts_fault = isinstance(error, Rejected) and FULL_CONTEXT.search(str(error))
+            raise (InputError if is_the_texts_fault else ClassifierError)(str(error)) from None
         if reply.finish_reason == "error" or reply.is_cut_off_thinking:
             how = "with an error" if reply.finish_reason == "error" else "while it was thinking; raise max_tokens"
             raise ClassifierError(f"the reply of {llm.name} ended {how}")

@@ -50,6 +50,7 @@ class RankSearch(BudgetedAlgorithm):
         with_findings = not self.options.max_calls or calls + probe.example.setup_calls >= FINDINGS_FROM
         # Just short of that, calls go unused. Otherwise a larger budget would leave less for the scores.
         calls = calls - findings.CALLS if with_findings else min(calls, FINDINGS_FROM - findings.CALLS)
+        calls = min(calls, _FOR_ANOTHER_LABEL) if probe.follows_another_label else calls
         found = rank_search(probe, calls, self.options.seed, with_findings=with_findings)
         scores = [score and score * probe.scale for score in found.scores]  # back in the output's own units
         return found.model_copy(update={"scores": scores, "score_noise": found.score_noise * probe.scale})

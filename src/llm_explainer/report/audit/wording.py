@@ -33,6 +33,8 @@ def quantity(audit: Audit) -> str:
 
 def side(audit: Audit, rule: Rule) -> str:
     """Where the rule pushes a text."""
+    if audit.output == "value":
+        return f"to a {'higher' if rule.effect > 0 else 'lower'} {rule.label}"
     others = [label for label in audit.labels if label != rule.label]
     if rule.effect < 0 and len(others) == 1 and not audit.is_multi_label:
         return f"towards {label_named(others[0])}"
@@ -85,7 +87,8 @@ def answer(audit: Audit) -> Iterator[str]:
         turns = f"{count(rule.decisions, rule.is_exact)} decision{' turns' if rule.decisions == 1 else 's turn'}"
         yield (
             f"{_capitalised(marked_name(rule))}: pushes a text {side(audit, rule)}. "
-            f"It is in {rule.documents:,} of the {audit.documents:,} documents, and {turns} on it."
+            f"It is in {rule.documents:,} of the {audit.documents:,} documents"
+            f"{'' if audit.output == 'value' and not rule.decisions else f', and {turns} on it'}."
         )
     if audit.explained is None:
         yield "None of the random edits changed the classifier's answer."

@@ -52,6 +52,9 @@ def forecast(job: Job, source: Source, out: Path | None) -> Forecast:
         ]
         texts = texts_to_sample(prepared.probes, sum(map(any, waiting)))
         texts += (prepared.facts["sample"] or {}).get("unclassified", 0)
+    if forecasts and (usd := texts * forecaster.setup_calls * forecaster.call_usd):  # the first method stands for it
+        figures = {name: getattr(forecasts[0], name) + usd for name in _FIGURES if name.endswith("usd")}
+        forecasts[0] = forecasts[0].model_copy(update=figures)
     return Forecast(
         **dict(prepared.input),
         expected_calls=preparing + texts * forecaster.setup_calls + sum(each.expected_calls for each in forecasts),
@@ -66,6 +69,11 @@ class _Forecaster:
         self._seconds_per_character: float | None = None
         self._probes: dict[int, Probe] = {}
         self.setup_calls = self.most_setup_calls = 1  # for one text, with the answer to the whole of it
+
+    @property
+    def call_usd(self) -> float:
+        prices = [probe.example.call_price for probe in self._probes.values()]
+        return float(np.mean([price.expected if price else 0 for price in prices])) if prices else 0.0
 
     def of(self, explainer: Explainer, waiting: np.ndarray) -> MethodForecast:
         """Documents between two sampled lengths get the interpolated cost, and the worst of the longer."""

@@ -71,6 +71,7 @@ def checked_reading(stored: Facts, intake: Intake, options: InputOptions, folder
 
 def _differs(name: str, key: str, then: Any, now: Any, folder: RunFolder) -> InputError:
     advice = {"scheme": "give the edited scheme another name", "endpoint": "repeat that --base-url"}
+    advice["fingerprint"] = "the model or its prompt has changed, so restore it"
     return InputError(
         f"{name}: {key} was {then!r} for the results in {folder.path}, and is now {now!r}; "
         f"{advice.get(key, 'repeat that')}, or use another --out"

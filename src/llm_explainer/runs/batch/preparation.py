@@ -79,7 +79,9 @@ def prepare(
             facts.check_same_versions(stored, wanted, explainers, folder)
         # Stored facts stay as they are, because they describe results that exist.
         new = {name: fact for name, fact in wanted.items() if name not in stored}
-        new |= {"reading": reading, "sample": sample} | ({} if stored else {affording.FACT: work.changes})
+        new |= {"reading": reading, "sample": sample}
+        if not stored and affording.is_dear(classifier, intake):
+            new[affording.FACT] = work.changes
         report = report.model_copy(update={"notes": (*report.notes, *affording.notes_on(work))})
         yield Prepared(settings, explainers, meter, classifier, probes, new, report, concurrency)
 
@@ -94,9 +96,12 @@ def _loaded(
     classifier = resources.enter_context(connect_cluster(scheduler, job.model, load, stop)) if scheduler else load()
     is_dear = affording.is_dear(classifier, intake)
     # The report shows the limits, which take up to a thousand calls.
-    work = Work(job.explainers, settings.with_defaults(normalise=not is_dear))
-    if is_dear:
+    work = Work(job.explainers, settings.with_defaults(normalise=not (is_dear or affording.FACT in stored)))
+    if is_dear or affording.FACT in stored:
+        # To draw evenly, the whole file would be classified.
+        work = Work(work.explainers, work.settings.with_defaults(sampling="random"))
         work = affording.within_cap(work, classifier, intake, unit, stored)
+    if is_dear:
         classifier = classifier.for_budget(affording.budget_of(work.settings))
     waits = any(each.waits_for_server for each in job.explainers) or (is_dear and may_be_paid(job.model, settings))
     concurrency = settings[MeterOptions].concurrency or (REQUESTS_AT_ONCE if waits else 1)

@@ -91,7 +91,7 @@ def _evenly(
     if unreadable:
         notes.append(f"The classifier failed on {unreadable:,} documents, which could not be sampled.")
     if not ids:
-        raise InputError(f"the sample is empty; ask for more. {' '.join(notes[1:])}")
+        raise InputError(f"the sample is empty; ask for more, or give --sampling random. {' '.join(notes[1:])}")
     return {"ids": ids, "notes": notes}
 
 
