@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
+from llm_explainer.api.affording import check_affordable, within_cap
 from llm_explainer.api.options import EXPLAIN_OPTIONS, RECORDED_OPTIONS, SingleTextOptions
 from llm_explainer.classifiers.files import with_connection
 from llm_explainer.classifiers.loading import Model, classifier_loader, is_address
@@ -23,9 +24,6 @@ from llm_explainer.explainers import registry
 from llm_explainer.explainers.explainer import CallBudgetOptions, Explainer
 from llm_explainer.explainers.fitting import (
     Work,
-    classifiers_share,
-    cost_per_text,
-    fit_to_cap,
     fit_to_limit,
     note_on_fit,
 )
@@ -38,7 +36,7 @@ from llm_explainer.metering.cache import Cache
 from llm_explainer.metering.calls import CallLimit
 from llm_explainer.metering.cassette import Cassette, check_writable
 from llm_explainer.metering.format_1_player import Format1Player
-from llm_explainer.metering.ledger import Ledger, Payer, dollars
+from llm_explainer.metering.ledger import Ledger, Payer
 from llm_explainer.metering.meter import CAP_FOR_ONE_TEXT, Meter, MeterOptions, current_meter
 from llm_explainer.metering.player import Player
 from llm_explainer.metering.recorder import Recorder
@@ -191,12 +189,12 @@ def explain_under(
             explainer.check(probe.example.classifier)
         work = Work(explainers, settings)
         if not single.replay:
-            work = _within_cap(work, probe, meter.ledger)
+            work = within_cap(work, probe, meter.ledger)
         notes = (note_on_fit(work.changes),) if work.changes else ()
         work = fit_to_limit(work, probe, meter.calls)
         explainers, settings = work.explainers, work.settings
         if not single.replay:
-            _check_affordable(explainers, probe, meter.ledger)
+            check_affordable(explainers, probe, meter.ledger)
         results = [
             _explain_one(explainer, each, settings, payer._replace(method=payer.method + label), notes)
             for label, each in _for_each_label(probe, settings[TargetOptions])
@@ -216,38 +214,6 @@ def _for_each_label(probe: Probe, options: TargetOptions) -> Iterator[tuple[str,
         for label in (-probe.original()).argsort(kind="stable").tolist():
             if label != probe.target:
                 yield f" for {info.labels[label]}", probe.for_label(label)
-
-
-def _within_cap(work: Work, probe: Probe, ledger: Ledger) -> Work:
-    if (price := probe.example.call_price) is None or not price.expected:
-        return work
-    beside_an_llm = any(explainer.waits_for_server for explainer in work.explainers)
-    # Only an assistant's folder has spent anything before, on other texts.
-    cap = ledger.cap - ledger.committed + ledger.spent_by(current_meter().payer)
-    usd = classifiers_share(round(cap, 9), price, beside_an_llm=beside_an_llm)
-    if is_every_label(info := probe.example.classifier, work.settings[TargetOptions]):
-        usd /= len(info.labels)
-    if (fitting := fit_to_cap(work, [probe], usd, sparingly=True)) is None:
-        raise BudgetError(
-            f"{' and '.join(each.name for each in work.explainers)} cannot be fitted to the cap of {dollars(cap)}: "
-            f"a call of {info.name} costs about {dollars(price.expected)}, and the whole work up to "
-            f"{dollars(cost_per_text(work, [probe]))}; raise --max-cost"
-        )
-    return fitting
-
-
-def _check_affordable(explainers: Sequence[Explainer], probe: Probe, ledger: Ledger) -> None:
-    """Refuse, before any work, what would not fit the LLM's context or the user's cap."""
-    estimates = [(explainer.name, explainer.estimate(probe)) for explainer in explainers]
-    for _, estimate in estimates:
-        estimate.check_access()
-    paid = [(name, estimate) for name, estimate in estimates if estimate.usd]
-    if paid and (usd := sum(estimate.usd for _, estimate in paid)) > ledger.cap - ledger.committed:
-        spent = dollars(ledger.committed) if ledger.committed else "nothing"
-        raise BudgetError(
-            f"{' and '.join(name for name, _ in paid)} with {paid[0][1].llm} would cost about {dollars(usd)}, "
-            f"above the cap of {dollars(ledger.cap)}; {spent} was spent; raise --max-cost to allow it"
-        )
 
 
 class _Cost(Record):

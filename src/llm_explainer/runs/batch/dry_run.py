@@ -18,6 +18,7 @@ from llm_explainer.metering.ledger import Ledger
 from llm_explainer.metering.meter import MeterOptions
 from llm_explainer.metering.tally import Rehearsal
 from llm_explainer.runs.batch.admission import most_calls_in_run
+from llm_explainer.runs.batch.affording import is_dear
 from llm_explainer.runs.batch.fingerprint import texts_to_sample
 from llm_explainer.runs.batch.preparation import Job, Prepared, prepare
 from llm_explainer.runs.batch.runner import read_input
@@ -26,7 +27,7 @@ from llm_explainer.runs.forecast import Forecast, MethodForecast
 from llm_explainer.runs.intake import Document, Intake
 from llm_explainer.runs.readers.sources import Source
 
-SAMPLE = 40
+SAMPLE, _REHEARSED = 40, 12  # documents; a paid classifier's take a whole search each
 _SLOW = 2  # the classifier's worst time, as a multiple of the measured
 _SECONDS_PER_REQUEST = 0.6  # assumed, since measuring it would cost money
 _EXPECTED = ("expected_usd", "undiscounted_usd", "expected_seconds", "expected_calls")
@@ -67,6 +68,7 @@ class _Forecaster:
     def __init__(self, prepared: Prepared, intake: Intake, lengths: np.ndarray) -> None:
         self._prepared, self._intake, self._lengths = prepared, intake, lengths
         self._seconds_per_character: float | None = None
+        self._sample = _REHEARSED if is_dear(prepared.classifier, intake) else SAMPLE
         self._probes: dict[int, Probe] = {}
         self.setup_calls = self.most_setup_calls = 1  # for one text, with the answer to the whole of it
 
@@ -79,7 +81,7 @@ class _Forecaster:
         """Documents between two sampled lengths get the interpolated cost, and the worst of the longer."""
         self._prepared.settings[ProgressOptions].progress(f"estimating {explainer.name}")
         by_length = waiting[np.argsort(self._lengths[waiting], kind="stable")]
-        sampled = set(by_length[np.linspace(0, len(waiting) - 1, min(SAMPLE, len(waiting))).round().astype(int)])
+        sampled = set(by_length[np.linspace(0, len(waiting) - 1, min(self._sample, len(waiting))).round().astype(int)])
         rows, problems = [], []
         for number, document in enumerate(self._intake):
             if number in sampled:
