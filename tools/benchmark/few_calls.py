@@ -95,8 +95,8 @@ def peer_name(source, calls):
 def measure_few_calls(work, model, texts, *, count=50, train="", answers=""):
     """The search on a black box, beside ContextCite's method with twice the calls.
 
-    MODEL can also be a prompt's .toml file, or tf-idf or trees, which are fitted to the labelled file --train. It must
-    have two labels. --answers names a file that keeps the answers of a neural model or a prompt between measurements.
+    MODEL can also be tf-idf or trees, which are fitted to the labelled file --train, or the .toml file of a prompt
+    that costs nothing and has two labels. --answers names a file that keeps a model's answers between measurements.
     """
     classifier = open_classifier(model, train, None, answers and f"{answers}.sqlite")
     found = [
