@@ -131,6 +131,12 @@ def test_all_labels_come_from_one_set_of_calls(cli, planted):
     assert cli("explain", "good", "--model", planted, "--target", "all")[1].count("Target:") == 2
 
 
+def test_a_label_can_be_called_all():
+    assert explain("good", tiny.sentiment, "occlusion", labels=["all", "some"], target="all").target == "all"
+    with pytest.raises(InputError, match="call explain_each"):
+        explain("good", tiny.sentiment, target="all")
+
+
 def test_a_later_label_is_not_fitted_to_the_deletions_that_score_it():
     scored, unscored = (explain_each(LONG, Topics(), target="all", score=score) for score in (True, False))
     assert [result.scores for result in scored] == [result.scores for result in unscored]

@@ -237,3 +237,12 @@ def test_the_command_serves_a_client_that_never_imports_torch(planted):
         assert server.stderr.read() == ""
     assert json.loads(done.stdout)[0]["target"] == "fine"
     assert not {"torch", "transformers"} & {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_a_price_and_fixed_parts_work_through_the_server(url, saved):
+    options = {"fixed": "the plot", "labels": ["no", "yes"]}
+    first, again = (explain(tiny.TEXT, url, "occlusion", call_price=0.001, **options) for _ in range(2))
+    assert first.scores == pytest.approx(explain(tiny.TEXT, saved(), "occlusion", **options).scores, abs=1e-5)
+    assert (first.units[0].text, first.classifier.labels) == ("was", ("no", "yes"))
+    assert (0.01 < first.usd <= 0.25, again.usd, again.scores) == (True, 0, first.scores)
+    assert explain(tiny.TEXT, url, "ig", call_price=0.001, score=False).usd > 0.05

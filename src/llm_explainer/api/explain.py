@@ -57,9 +57,7 @@ def explain(text: str, model: Model | None = None, method: MethodName | None = N
     if method is None:
         names = _default_methods(settings, tape)
         method = registry.WITH_LLM if registry.WITH_LLM in names else names[0]
-    if settings[TargetOptions].target == EVERY_LABEL:
-        raise InputError(f'explain gives one result; for the target "{EVERY_LABEL}", call explain_each')
-    return _explain_all(text, model, _find([method], settings, tape), settings, tape)[0]
+    return _explain_all(text, model, _find([method], settings, tape), settings, tape, one_label=True)[0]
 
 
 def explain_each(
@@ -161,7 +159,13 @@ def _player(path: Path) -> Player:
 
 
 def _explain_all(
-    text: str, model: Model | None, explainers: Sequence[Explainer], settings: Settings, tape: Tape
+    text: str,
+    model: Model | None,
+    explainers: Sequence[Explainer],
+    settings: Settings,
+    tape: Tape,
+    *,
+    one_label: bool = False,
 ) -> list[Explanation]:
     single, money = settings[SingleTextOptions], settings[MeterOptions]
     with (
@@ -169,11 +173,17 @@ def _explain_all(
         closing(Cache(money.cache_folder if single.cache else None)) as cache,
     ):
         meter = Meter(ledger, cache, tape, money.new_pace(), payer=Payer("", ""), calls=CallLimit(money.call_limit))
-        return explain_under(meter, text, model, explainers, settings)
+        return explain_under(meter, text, model, explainers, settings, one_label=one_label)
 
 
 def explain_under(
-    meter: Meter, text: str, model: Model | None, explainers: Sequence[Explainer], settings: Settings
+    meter: Meter,
+    text: str,
+    model: Model | None,
+    explainers: Sequence[Explainer],
+    settings: Settings,
+    *,
+    one_label: bool = False,
 ) -> list[Explanation]:
     """The meter's payer names the document."""
     single = settings[SingleTextOptions]
@@ -184,6 +194,8 @@ def explain_under(
     # What is paid before the first method starts, such as for the whole text, counts as that method's.
     with meter.opened(payer=payers[0]):
         probe = probe_for(text, model, explainers, settings)
+        if one_label and is_every_label(probe.example.classifier, settings[TargetOptions]):
+            raise InputError(f'explain gives one result; for the target "{EVERY_LABEL}", call explain_each')
         for explainer in explainers:
             settings[ProgressOptions].progress(f"preparing {explainer.name}")
             explainer.check(probe.example.classifier)
