@@ -32,7 +32,7 @@ CRITERIA = (
     "If there is both praise and blame, go by the author's conclusion.",
 )
 USELESS = "Our office is closed on public holidays."
-PROBABILITY_TOLERANCE = 0.01
+PROBABILITY_TOLERANCE = 0.05  # a server lists only 20 tokens, and so misses the rarer spellings of a label
 LUNA = (0.10, 0.50)  # dollars per million tokens
 
 
@@ -52,13 +52,15 @@ def on_both(here, served, text):
     return [np.diff(side.logits(example, masks, "delete")).ravel().tolist() for side in (here, served)]
 
 
-def measure_prompt_server(work, llm, base_url, texts, *, count=100):
+def measure_prompt_server(work, llm, base_url, texts, *, count=100, skip=0):
     """One prompt's probabilities in this process, and through a server that holds the same LLM.
 
     TEXTS are labelled restaurant reviews. Each is asked about whole, and with a fifth and three fifths deleted.
+    --skip leaves out the first texts, such as those by which the tolerance was set.
     """
     here, served = (load_classifier(prompt_file(work.folder, llm, address)) for address in ("", base_url))
-    chosen, labels = both_labels(texts, count, here), {row["text"]: int(row["label"]) for row in read_rows(texts)}
+    chosen = both_labels(texts, skip + count, here)[skip:]
+    labels = {row["text"]: int(row["label"]) for row in read_rows(texts)}
     odds = np.array([work.piece(f"text {n}", on_both, here, served, text) for n, text in enumerate(chosen)])
     truth, chances = [labels[text] for text in chosen], 1 / (1 + np.exp(-odds))
     yield [
