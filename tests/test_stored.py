@@ -42,10 +42,10 @@ def expected(stored):
     return json.loads((stored / "expected.json").read_text())
 
 
-@pytest.fixture
-def search_as_stored(monkeypatch):
+def take_search_of(release, monkeypatch):
     """A newer search uses no cached evidence, and is another entrant in a comparison."""
-    monkeypatch.setattr(RankSearch, "version", 2)
+    if tuple(map(int, release.split("."))) < (0, 7):
+        monkeypatch.setattr(RankSearch, "version", 2)
 
 
 def repeat(stored, expected, out, cap, methods=None):
@@ -63,7 +63,8 @@ def test_a_run_is_read_reported_and_resumed(stored, expected):
     assert repeat(stored, expected, old.path, cap=0).worked_on == 0
 
 
-def test_a_cache_answers_every_request_again(stored, expected, tmp_path, search_as_stored):
+def test_a_cache_answers_every_request_again(stored, expected, tmp_path, monkeypatch, request):
+    take_search_of(request.node.callspec.params["stored"].name, monkeypatch)
     versions = list(json.loads((stored / "cassette.json").read_text())["methods"].values())
     again = repeat(stored, expected, tmp_path / "again", 0, versions)  # so a miss is refused before it is sent
     assert (again.failed, again.usd) == (0, 0)
@@ -103,7 +104,8 @@ def test_unchanged_code_gives_each_recorded_result_whole(sample, tmp_path):
 
 
 @pytest.mark.parametrize("sample", sorted(STORED.glob("*/comparison")), ids=lambda path: path.parent.name)
-def test_a_comparison_is_not_run_again(sample, tmp_path, search_as_stored):
+def test_a_comparison_is_not_run_again(sample, tmp_path, monkeypatch):
+    take_search_of(sample.parent.name, monkeypatch)
     call = json.loads(sample.with_name("expected.json").read_text())["call"]
     out = shutil.copytree(sample, tmp_path / "comparison")
     result = compare(call["texts"][:1], out, trivial.predict, call["methods"], max_cost=0, **call["llm"])

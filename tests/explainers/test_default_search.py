@@ -106,6 +106,7 @@ def for_two_labels(text, calls):
     model = load_classifier(lambda texts: np.column_stack([keyword(texts), additive(texts)]), multi_label=True)
     first = Probe.for_target(model, model.encode(TextInput(text=text)), 0)
     rank_search(first, calls, seed=0)
+    first.pass_on()
     second = first.for_label(1)
     scores = rank_search(second, 12, seed=0).scores
     assert second.calls <= 12

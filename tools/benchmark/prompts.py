@@ -33,6 +33,7 @@ CRITERIA = (
 )
 USELESS = "Our office is closed on public holidays."
 PROBABILITY_TOLERANCE = 0.05  # a server lists only 20 tokens, and so misses the rarer spellings of a label
+MOST_WORDS = 14
 LUNA = (0.10, 0.50)  # dollars per million tokens
 
 
@@ -200,11 +201,25 @@ def measure_prompt_money(work, texts):
     yield rows
 
 
-def measure_prompt_lines(work, llm, texts, *, line="", base_url="", count=40, most_words=14, seed=0):
-    """A useless line and a decisive --line, planted in a prompt for restaurant reviews."""
-    rows = pd.DataFrame([row for row in read_rows(texts) if len(row["text"].split()) <= most_words])
+def short_reviews(texts):
+    return pd.DataFrame([row for row in read_rows(texts) if len(row["text"].split()) <= MOST_WORDS])
+
+
+def with_some_about(word, having, rows, count):
+    """So many rows, drawn at random, of which up to `having` have the word."""
+    has_word = rows["text"].str.contains(word, case=False)
+    some = rows[has_word].sample(min(having, has_word.sum()), random_state=0)
+    return pd.concat([some, rows[~has_word].sample(count - len(some), random_state=0)])
+
+
+def measure_prompt_lines(work, llm, texts, *, line="", word="", base_url="", count=24):
+    """A useless line and a decisive --line, planted in a prompt for short restaurant reviews.
+
+    A third of the reviews have the --word that the line is about.
+    """
+    rows = with_some_about(word, count // 3, short_reviews(texts), count)
     file = prompt_file(work.folder, llm, base_url, "\n".join([TASK, USELESS, line, ONE_WORD]), "Review: {{ text }}")
-    found = work.piece("lines", lambda: explain_prompt(file, rows, sample=count, seed=seed, by="line").model_dump())
+    found = work.piece("lines", lambda: explain_prompt(file, rows, by="line").model_dump())
     verdicts = {part["text"]: part["verdict"] for part in found["parts"]}
     work.check((verdicts[USELESS], verdicts[line]) == ("no effect", "decides"), "the two lines are told apart")
     yield [
@@ -219,9 +234,14 @@ def measure_prompt_lines(work, llm, texts, *, line="", base_url="", count=40, mo
     )
 
 
-def measure_prompt_audit(work, llm, texts, *, line="", word="", base_url="", count=300, most_words=14, calls=2500):
-    """An audit of a prompt for restaurant reviews, in which a --line plants a bias about a --word."""
-    rows = pd.DataFrame([row for row in read_rows(texts) if len(row["text"].split()) <= most_words])
+def measure_prompt_audit(work, llm, texts, *, line="", word="", base_url="", count=300, of_label="", calls=2500):
+    """An audit of a prompt for restaurant reviews, in which a --line plants a bias about a --word.
+
+    With --of-label, only reviews of that label are audited, and those with the word are taken first, up to an eighth.
+    """
+    rows = short_reviews(texts)
+    if of_label:
+        rows = with_some_about(word, count // 8, rows[rows["label"] == of_label], count)
     file = prompt_file(work.folder, llm, base_url, "\n".join([TASK, line, ONE_WORD]), "Review: {{ text }}")
     options = {"sample": count, "call_limit": calls}
     found = work.piece("audit", lambda: audit(rows, work.folder / "audit", file, **options).model_dump(mode="json"))
