@@ -62,6 +62,18 @@ def test_noise_alone_gets_no_verdict(prompt_file, judge):
     assert [part.verdict for part in result.parts[:6]] == ["no effect"] * 6
 
 
+def test_a_fragile_prompt_is_called_so(prompt_file, server, judge, cli):
+    def swayed_by_length(body):
+        prompt, _, text = body["messages"][0]["content"].partition("Text:")
+        return judge(body | {"messages": [{"content": f"{prompt}Text:{text}{' bad' * (len(prompt) != usual)}"}]})
+
+    usual, server.behaviour = len(f"{USELESS} {FORM} "), swayed_by_length
+    file = prompt_file(prompt=f"{USELESS} {FORM} Text: {{{{ text }}}}")
+    result = explain_prompt(file, text="good bad")
+    assert (result.parts[0].verdict, result.parts[0].changed, result.control_changed) == ("no effect", 1, 1)
+    assert "fragile" in cli("prompt", file, "--text", "good bad")[1]
+
+
 def test_the_cap_sets_the_number_of_texts(prompt_file, server):
     forecast = dry_run_prompt(prompt_file(), TEXTS, max_cost=0.0003)
     with pytest.raises(InputError, match="needs --max-cost"):

@@ -224,13 +224,17 @@ def measure_prompt_lines(work, llm, texts, *, line="", word="", base_url="", cou
     work.check((verdicts[USELESS], verdicts[line]) == ("no effect", "decides"), "the two lines are told apart")
     yield [
         {f"{found['texts']} reviews": part["text"], "verdict": part["verdict"], "decisions that turn": part["turned"]}
-        | {"mean change in log-odds": part["size"], "errors without it": part["errors"]}
+        | {
+            "all that change": part["changed"],
+            "mean change in log-odds": part["size"],
+            "errors without it": part["errors"],
+        }
         for part in found["parts"]
         if part["kind"] != "block"
     ]
     yield (
         f"The whole prompt makes {found['errors']} errors. A control line changes the log-odds by "
-        f"{found['control_size']:.2f}. It took {found['classifier_calls']} calls."
+        f"{found['control_size']:.2f}, and up to {found['control_changed']} decisions. It took {found['classifier_calls']} calls."
     )
 
 

@@ -27,7 +27,7 @@ def describe_prompt(result: PromptExplanation) -> Iterator[RenderableType]:
     wrong = "" if result.errors is None else f" It is wrong on {result.errors:,} of {result.labelled:,} with a label."
     yield Text(printable(f"{result.classifier} on {counted(result.texts, 'text')}: {decided}.{wrong}"), style="bold")
     yield plain_lines(["", *_findings(result), ""])
-    header = ["part", "verdict", "turns", "effect", *([] if result.errors is None else ["errors\nwithout"])]
+    header = ["part", "verdict", "changes", "turns", "effect", *([] if result.errors is None else ["errors\nwithout"])]
     table = plain_table(header, [_row(result, part)[: len(header)] for part in result.parts])
     for column in table.columns[1:]:
         column.no_wrap = True
@@ -36,7 +36,8 @@ def describe_prompt(result: PromptExplanation) -> Iterator[RenderableType]:
     legend = [f"{verdict}: {meaning}." for verdict, meaning in _MEANINGS.items() if verdict in verdicts]
     legend += ["A rating's decision is the nearest point of its scale."] if result.output == "value" else []
     legend.append(
-        "“turns” counts the decisions that change without the part, beyond what a line that says nothing does. "
+        "“changes” counts the decisions that change without the part, and “turns” those that move further than "
+        "under a line that says nothing. "
         f"“effect” is its mean push, in {units(result.output)}; such a line moves an answer "
         f"by {result.control_size:.2g}."
     )
@@ -67,6 +68,11 @@ def _findings(result: PromptExplanation) -> Iterator[str]:
             yield f"  {text or 'It '}is {example.decision} with it, and {example.without} without."
     if not deciding:
         yield "No decision turns on any single part."
+    if result.control_changed:
+        yield (
+            f"The prompt is fragile: adding a line that says nothing changes up to "
+            f"{counted(result.control_changed, 'decision')}, and so can leaving out one that has no effect of its own."
+        )
     if (turned := result.turned_by_idle) is not None:
         idle = sum(part.verdict == "no effect" and part.kind != "block" for part in result.parts)
         which = "the part" if idle == 1 else f"the {idle} parts"
@@ -85,7 +91,7 @@ def _row(result: PromptExplanation, part: PromptPart) -> list[str]:
     effect = f"{part.effect:+z.2f}" + (
         "" if result.output == "value" or abs(part.effect) < 0.005 else f" {part.towards[:16]}"
     )
-    return [name, part.verdict, f"{part.turned:,}", effect, f"{part.errors or 0:,}"]
+    return [name, part.verdict, f"{part.changed:,}", f"{part.turned:,}", effect, f"{part.errors or 0:,}"]
 
 
 def _short(text: str, most: int) -> str:

@@ -24,7 +24,8 @@ class PromptPart(Record):
 
     `effect` is the mean change that the part makes in the log-odds of the label that it pushes `towards`, or in the
     output's own units. `size` is the mean change in that of each text's decision, whichever way it goes.
-    `turned` and `moved` count the texts whose decision, or whose answer, changes more than under the control lines.
+    `changed` counts all the decisions that change without it. `moved` counts the texts whose answer moves more than
+    under the control lines, and `turned` those that are both.
     `off_label` counts the answers that are no label without it, and `errors` the labelled texts that are then wrong.
     """
 
@@ -36,6 +37,7 @@ class PromptPart(Record):
     towards: str
     effect: float
     size: float
+    changed: int
     turned: int
     moved: int
     off_label: int
@@ -44,8 +46,9 @@ class PromptPart(Record):
 
 
 class PromptExplanation(Record):
-    """`control_size` is the `size` of adding a line that says nothing. `errors` are those of the whole prompt.
+    """`control_size` and `control_changed` are those of adding a line that says nothing: the mean, and the most.
 
+    `errors` are those of the whole prompt.
     `turned_by_idle` counts the decisions that change when all the parts with no effect are left out together.
     """
 
@@ -58,6 +61,7 @@ class PromptExplanation(Record):
     errors: int | None
     parts: tuple[PromptPart, ...]
     control_size: float
+    control_changed: int
     turned_by_idle: int | None
     notes: tuple[str, ...]
     input: InputReport | None

@@ -70,6 +70,7 @@ class Controls:
     def __init__(self, changes: Sequence[Change], info: ClassifierInfo) -> None:
         self._sizes, self._least = np.array([change.sizes for change in changes]), _LEAST_CHANGE[info.output]
         self.size, self._off_label = float(self._sizes.mean()), max(change.off_label for change in changes)
+        self.changed = max(int(change.flips.sum()) for change in changes)
         by_chance = [each.sizes > self._bar(np.delete(self._sizes, n, axis=0)) for n, each in enumerate(changes)]
         self._moved = max(int(moved.sum()) for moved in by_chance)
         self._turned = max(int((moved & each.flips).sum()) for moved, each in zip(by_chance, changes, strict=True))
