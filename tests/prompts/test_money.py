@@ -176,6 +176,10 @@ class TestFunctions:
             explain(TEXT, service := Service(), cache_as=name)
             assert bool(service.sent) == is_asked
 
+    def test_another_function_does_not_get_the_answers_of_a_name(self):
+        explain("good", Service(), cache_as="one")
+        assert explain("good", lambda texts: [0.6] * len(texts), cache_as="one").probability == pytest.approx(0.6)
+
     def test_the_cache_does_not_hide_noise(self):
         generator = random.Random(0)
         assert explain("a b", lambda texts: [generator.uniform(0.6, 0.8) for _ in texts], cache_as="noisy").noise > 0.1

@@ -116,7 +116,9 @@ def _from_function(found: Any, name: str, options: ClassifierOptions) -> Classif
             f"paid answers are cached, and only you can tell when {name} has changed; "
             "so give it a name with --cache-as, such as judge-v1, and change that whenever the function changes"
         )
-    terms = Terms(name, options.cache_as, options.call_price or 0) if options.cache_as else None
+    # Two functions under one name, or two outputs of one estimator, must not get each other's answers.
+    identity = digest(options.cache_as, getattr(predict, "__qualname__", type(predict).__name__), output == "label")
+    terms = Terms(name, identity, options.call_price or 0) if options.cache_as else None
     return FunctionClassifier(predict, name, options.labels, options.multi_label, output, terms)
 
 
