@@ -234,7 +234,8 @@ def measure_prompt_lines(work, llm, texts, *, line="", word="", base_url="", cou
     ]
     yield (
         f"The whole prompt makes {found['errors']} errors. A control line changes the log-odds by "
-        f"{found['control_size']:.2f}, and up to {found['control_changed']} decisions. It took {found['classifier_calls']} calls."
+        f"{found['control_size']:.2f}, and up to {found['control_changed']} decisions. "
+        f"It took {found['classifier_calls']} calls."
     )
 
 
