@@ -33,7 +33,7 @@ class Prices:
             return None
         classifier, found = classifier_loader(model, settings, None)(), []
         for document in documents[:_SAMPLE]:
-            whole = [document.text, *filter(None, [document.pair])]
+            whole = document.segments
             short = [" ".join(text.split()[:_SHORT_TEXT]) for text in whole]
             with suppress(InputError):
                 found.append([price for texts in (whole, short) if (price := classifier.call_price(texts))])

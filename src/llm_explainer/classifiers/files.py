@@ -53,13 +53,13 @@ def from_file(name: str, options: ClassifierOptions) -> Classifier:
     file = PromptFile.checked(data, name)
     if options.call_price is not None or options.cache_as or options.multi_label:
         raise InputError("a prompt has one answer, and is cached and priced by its tokens; leave those options out")
-    if not is_embedded_prompt(name):
+    if not (named := LLMOptions(llm=file.llm)).is_embedded:
         return PromptClassifier(name, file, RemoteJudge(file, _llm_options(name, file, flags)))
     from llm_explainer.classifiers.prompted.embedded import EmbeddedJudge, open_model
 
     if file.base_url or (flags.get("base_url") and "llm" not in flags):
         raise InputError(f"{name}: an {EMBEDDED} LLM runs in this process, and takes no base URL")
-    model = open_model(LLMOptions(llm=file.llm).llm_name.partition(":")[2], options.device, options.precision or "fp32")
+    model = open_model(named.llm_name.partition(":")[2], options.device, options.precision or "fp32")
     return PromptClassifier(name, file, EmbeddedJudge(model, file.names))
 
 

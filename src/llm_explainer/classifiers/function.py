@@ -45,9 +45,9 @@ class FunctionClassifier(Classifier):
     ) -> None:
         """With `terms`, its calls go through the meter, and `predict` is all that is called."""
         self._predict, self._name, self._estimator = predict, name, None if terms else estimator_behind(predict)
-        self._terms, self._draw, self._classes = terms, 0, class_names(predict)
+        self._terms, self._draw = terms, 0
+        self._classes = classes = class_names(predict)
         self._turn: AbstractContextManager[Any] = nullcontext()
-        classes = self._classes
         self._labels = classes if labels is None else labels
         self._columns = columns_of(labels, classes, name) if labels and classes else None
         self._survey, self._has_budget = Survey(name, self._estimator, multi_label, output, Effort()), False

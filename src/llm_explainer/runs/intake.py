@@ -35,6 +35,10 @@ class Document(NamedTuple):
     group: str | None
     title_only: bool
 
+    @property
+    def segments(self) -> tuple[str, ...]:
+        return (self.text, self.pair) if self.pair else (self.text,)
+
 
 class InputReport(Record):
     """`with_text` counts the records that can be explained, which is `with_abstract` plus `title_only`."""

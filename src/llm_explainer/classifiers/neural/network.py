@@ -72,7 +72,7 @@ class Network:
         try:
             # The fused kernels of attention have no second derivative.
             with sdpa_kernel(SDPBackend.MATH), self._propagated(self.plain, [row], None) as (logits, (keep,)):
-                values, linear = _floats(logits), is_linear(logits, keep)
+                values, linear = as_floats(logits), is_linear(logits, keep)
         except (ClassifierError, RuntimeError, TypeError):
             return False
         return linear and agree(values, self.logits([row], self.plain))
@@ -117,7 +117,7 @@ class Network:
                 group = self._tensor(row)[None]
                 keep = torch.ones_like(group[:, 0], dtype=torch.float32, requires_grad=True)
                 with self._blending(repeat((group[:, 0], keep)), None):  # it only starts a graph
-                    return _floats(attention_read(self._model, lambda: self.plain([group]), row.shape[1]))
+                    return as_floats(attention_read(self._model, lambda: self.plain([group]), row.shape[1]))
 
         return self._in_batches([row.shape[1]], run)
 
@@ -143,7 +143,7 @@ class Network:
     def _logits(self, run: Pass, rows: Sequence[Row]) -> Floats:
         with torch.inference_mode():
             groups = [self._tensor(np.stack(list(alike))) for _, alike in groupby(rows, key=lambda row: row.shape[1])]
-            return _floats(self._columns(run(groups)))
+            return as_floats(self._columns(run(groups)))
 
     def _blend(self, run: Pass, row: Row, keep: Floats, baseline_id: int | None, slope: Slope | None) -> Floats:
         """Each row's logits, and after them any gradient."""
@@ -153,16 +153,16 @@ class Network:
             with self._blending(repeat((group[:, 0], weights)), baseline_id):
                 logits = self._columns(run([group]))
             if slope is None:
-                return _floats(logits)
-            direction = self._tensor(slope(_floats(logits), slice(None)).astype(np.float32))
-            return np.hstack([_floats(logits), _floats(torch.autograd.grad(logits, weights, direction)[0])])
+                return as_floats(logits)
+            direction = self._tensor(slope(as_floats(logits), slice(None)).astype(np.float32))
+            return np.hstack([as_floats(logits), as_floats(torch.autograd.grad(logits, weights, direction)[0])])
 
     def _relevance(self, run: Pass, rows: Sequence[Row], baseline_id: int | None, slope: Slope) -> Floats:
         """Each row's logits, and after them its positions' relevance."""
         with self._propagated(run, rows, baseline_id) as (logits, keeps):
-            direction = self._tensor(slope(_floats(logits), slice(None)).astype(np.float32))
+            direction = self._tensor(slope(as_floats(logits), slice(None)).astype(np.float32))
             shares = [gradient[0] for gradient in torch.autograd.grad(logits, keeps, direction)]
-            return np.hstack([_floats(logits), _floats(pad_sequence(shares, batch_first=True))])
+            return np.hstack([as_floats(logits), as_floats(pad_sequence(shares, batch_first=True))])
 
     @contextmanager
     def _propagated(
@@ -237,5 +237,5 @@ def _every_label(logits: Floats, _part: slice) -> Floats:
     return np.ones_like(logits).cumsum(axis=1)
 
 
-def _floats(tensor: torch.Tensor) -> Floats:
+def as_floats(tensor: torch.Tensor) -> Floats:
     return tensor.detach().cpu().double().numpy()

@@ -11,6 +11,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from llm_explainer.classifiers.neural.network import as_floats
 from llm_explainer.classifiers.neural.passes import agree
 from llm_explainer.classifiers.neural.relevance import RelevanceRules, is_linear
 from llm_explainer.classifiers.prompted.chat_tokens import ChatTokeniser
@@ -86,7 +87,7 @@ class OpenModel:
         with sdpa_kernel(SDPBackend.MATH), torch.enable_grad():
             with RelevanceRules():
                 logits, weights, _ = self._plain.weighted(_SAMPLE_ROWS[-1:], 0)
-            return agree(_floats(logits), expected) and is_linear(logits[:, :8], weights)
+            return agree(as_floats(logits), expected) and is_linear(logits[:, :8], weights)
 
 
 def open_model(name: str, device: str | None, precision: Precision) -> OpenModel:
@@ -129,14 +130,14 @@ class EmbeddedJudge:
             with RelevanceRules():
                 logits, weights, positions = reader.weighted([ids + branch for branch in self._tokens.branches], start)
             logs = self._tokens.log_probabilities(logits).log_softmax(dim=0)
-            (gradient,) = torch.autograd.grad(logs, weights, logs.new_tensor(slope(_floats(logs))))
+            (gradient,) = torch.autograd.grad(logs, weights, logs.new_tensor(slope(as_floats(logs))))
         shares = np.zeros(len(example.units) + 1)  # what belongs to no unit lands in the spare last place
-        np.add.at(shares, np.append(owners, -1)[np.minimum(positions, len(ids))], _floats(gradient[0]))
+        np.add.at(shares, np.append(owners, -1)[np.minimum(positions, len(ids))], as_floats(gradient[0]))
         return self._verdict(logits.detach().cpu().double()), shares[:-1]
 
     def _verdict(self, logits: torch.Tensor) -> Verdict:
         unscaled = self._tokens.log_probabilities(logits)
-        logs = _floats(unscaled.log_softmax(dim=0))
+        logs = as_floats(unscaled.log_softmax(dim=0))
         if (opening := self._tokens.other_opening(logits)) is None:
             return Verdict(logs, int(logs.argmax()))
         return Verdict(logs if unscaled.exp().sum() >= LEAST_MASS else None, None, ("off_label",), opening)
@@ -148,9 +149,7 @@ def _label_tokens(tokenizer: Any, labels: tuple[str, ...], size: int) -> LabelTo
 
 
 def _all_logits(reader: TreeReader | PlainReader, rows: Sequence[Ids]) -> Floats:
-    found = {n: row for numbers, logits in reader.logits(rows) for n, row in zip(numbers, _floats(logits), strict=True)}
+    found = {
+        n: row for numbers, logits in reader.logits(rows) for n, row in zip(numbers, as_floats(logits), strict=True)
+    }
     return np.array([found[number] for number in range(len(rows))])
-
-
-def _floats(tensor: torch.Tensor) -> Floats:
-    return tensor.detach().cpu().double().numpy()

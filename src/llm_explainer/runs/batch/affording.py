@@ -26,7 +26,7 @@ def is_dear(classifier: Classifier, intake: Intake) -> bool:
     """Whether each call costs money, or a pass of an LLM."""
     for document in islice(intake, _SAMPLE):
         with suppress(InputError):
-            return classifier.call_price([document.text, *filter(None, [document.pair])]) is not None
+            return classifier.call_price(document.segments) is not None
     return False
 
 

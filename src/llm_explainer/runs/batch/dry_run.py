@@ -18,7 +18,6 @@ from llm_explainer.metering.ledger import Ledger
 from llm_explainer.metering.meter import MeterOptions
 from llm_explainer.metering.tally import Rehearsal
 from llm_explainer.runs.batch.admission import most_calls_in_run
-from llm_explainer.runs.batch.affording import is_dear
 from llm_explainer.runs.batch.fingerprint import texts_to_sample
 from llm_explainer.runs.batch.preparation import Job, Prepared, prepare
 from llm_explainer.runs.batch.runner import read_input
@@ -68,7 +67,7 @@ class _Forecaster:
     def __init__(self, prepared: Prepared, intake: Intake, lengths: np.ndarray) -> None:
         self._prepared, self._intake, self._lengths = prepared, intake, lengths
         self._seconds_per_character: float | None = None
-        self._sample = _REHEARSED if is_dear(prepared.classifier, intake) else SAMPLE
+        self._sample = _REHEARSED if prepared.is_dear else SAMPLE
         self._probes: dict[int, Probe] = {}
         self.setup_calls = self.most_setup_calls = 1  # for one text, with the answer to the whole of it
 
@@ -87,7 +86,7 @@ class _Forecaster:
             if number in sampled:
                 try:
                     probe = self._probe(number, document)
-                    rows.append([self._lengths[number], *self._figures(explainer, probe)])
+                    rows.append([self._lengths[number], *self._figures(explainer, document, probe)])
                 except ExplainerError as error:
                     reraise_if_fatal(error)
                     problems.append(str(error))
@@ -112,15 +111,16 @@ class _Forecaster:
             self.most_setup_calls = max(self.most_setup_calls, self.setup_calls)
         return self._probes[number]
 
-    def _figures(self, explainer: Explainer, probe: Probe) -> list[float]:
+    def _figures(self, explainer: Explainer, document: Document, probe: Probe) -> list[float]:
         settings, concurrency = self._prepared.settings, self._prepared.concurrency
         estimate, limits = explainer.estimate(probe), settings[MeterOptions]
         scoring = calls_to_score(probe, settings[ScoringOptions], len(self._prepared.explainers))
         calls = estimate.classifier_calls + scoring + (self.setup_calls - 1) / len(self._prepared.explainers)
         most_calls = most_calls_in_run(self._prepared, [explainer], probe) + self.most_setup_calls
         price, bought = probe.example.call_price, Rehearsal()
-        if price and self._is_sent(probe):
-            bought = self._rehearsed(explainer, probe)
+        # A prompt in this process can be timed instead, since that costs nothing and sends nothing.
+        if price and (price.expected or not probe.example.classifier.device):
+            bought = self._rehearsed(explainer, document)
             calls, computing = bought.requests, bought.requests * _SECONDS_PER_REQUEST / concurrency
         else:
             computing = calls * self._seconds_per_call(probe)
@@ -137,23 +137,15 @@ class _Forecaster:
             most_calls,
         ]
 
-    def _is_sent(self, probe: Probe) -> bool:
-        """A prompt in this process can be timed, since that costs nothing and sends nothing."""
-        return bool(
-            probe.example.call_price and (probe.example.call_price.expected or not probe.example.classifier.device)
-        )
-
-    def _rehearsed(self, explainer: Explainer, probe: Probe) -> Rehearsal:
+    def _rehearsed(self, explainer: Explainer, document: Document) -> Rehearsal:
         """What the classifier would be sent, on the cache's answers and then on made-up ones.
 
         A scheme is taken to ask what the search would.
         """
-        prepared, source = self._prepared, probe.example.source
+        prepared = self._prepared
         method = RankSearch(prepared.settings) if explainer.uses_llm or explainer.makes_edits else explainer
         with prepared.meter.rehearsing() as meter:
-            fresh = prepared.probes.probe(
-                prepared.classifier, Document("", source.text, source.pair, None, None, False)
-            )
+            fresh = prepared.probes.probe(prepared.classifier, document)
             scored(method.name, attribute(method, fresh, silent), fresh, prepared.settings[ScoringOptions], silent)
         assert meter.rehearsal
         return meter.rehearsal

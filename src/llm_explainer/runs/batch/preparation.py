@@ -47,6 +47,7 @@ class Prepared:
     facts: facts.Facts  # for the folder to store
     input: InputReport
     concurrency: int
+    is_dear: bool  # whether each call costs money, or a pass of an LLM
 
 
 @contextmanager
@@ -61,7 +62,7 @@ def prepare(
         cache = resources.enter_context(closing(Cache(money.cache_folder)))
         meter = Meter(ledger, cache, pace=money.new_pace(), calls=CallLimit(money.call_limit))
         meter = resources.enter_context(meter.opened(rehearsal=Rehearsal() if is_dry else None))
-        classifier, work, concurrency = _loaded(job, intake, unit, stored, resources)
+        classifier, work, concurrency, is_dear = _loaded(job, intake, unit, stored, resources)
         settings, explainers = work.settings, work.explainers
         probes = ProbeFactory.from_first_readable(classifier, intake, unit, target)
         for explainer in explainers:
@@ -80,16 +81,16 @@ def prepare(
         # Stored facts stay as they are, because they describe results that exist.
         new = {name: fact for name, fact in wanted.items() if name not in stored}
         new |= {"reading": reading, "sample": sample}
-        if not stored and affording.is_dear(classifier, intake):
+        if is_dear and not stored:
             new[affording.FACT] = work.changes
         report = report.model_copy(update={"notes": (*report.notes, *affording.notes_on(work))})
-        yield Prepared(settings, explainers, meter, classifier, probes, new, report, concurrency)
+        yield Prepared(settings, explainers, meter, classifier, probes, new, report, concurrency, is_dear)
 
 
 def _loaded(
     job: Job, intake: Intake, unit: UnitKind, stored: facts.Facts, resources: ExitStack
-) -> tuple[Classifier, Work, int]:
-    """The classifier, the work as it fits the cap, and how many documents are explained at once."""
+) -> tuple[Classifier, Work, int, bool]:
+    """The classifier, the work as it fits the cap, how many documents are explained at once, and `is_dear`."""
     settings, scheduler = job.settings, job.settings[BatchOptions].scheduler
     load = classifier_loader(job.model, settings, settings[CallBudgetOptions].max_calls)
     stop = current_meter().pace.stop
@@ -105,7 +106,7 @@ def _loaded(
         classifier = classifier.for_budget(affording.budget_of(work.settings))
     waits = any(each.waits_for_server for each in job.explainers) or (is_dear and may_be_paid(job.model, settings))
     concurrency = settings[MeterOptions].concurrency or (REQUESTS_AT_ONCE if waits else 1)
-    return classifier.for_threads() if concurrency > 1 and not scheduler else classifier, work, concurrency
+    return classifier.for_threads() if concurrency > 1 and not scheduler else classifier, work, concurrency, is_dear
 
 
 def _narrow_to_sample(

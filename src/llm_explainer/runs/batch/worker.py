@@ -75,7 +75,7 @@ class Worker:
     def _within_cap(self, document: Document, explainers: Sequence[Explainer]) -> AbstractContextManager[None]:
         """Near the cap, fewer documents of a paid classifier are under way at once, so that those can finish."""
         with suppress(InputError):  # each method meets it again, and stores it as its failure
-            price = self._prepared.classifier.call_price([document.text, *filter(None, [document.pair])])
+            price = self._prepared.classifier.call_price(document.segments)
             if price and price.expected and not any(explainer.uses_llm for explainer in explainers):
                 calls = 2 * budget_of(self._prepared.settings) * len(explainers)
                 return self._ledger.admitting(document.id, 0, calls * price.expected)
